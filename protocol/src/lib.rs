@@ -1,5 +1,13 @@
 //! Slabline's wire protocols. Nothing here knows of sockets or the store.
 
+mod double;
+mod output;
+mod reply;
+mod request;
 mod words;
 
+pub use double::DoubleText;
+pub use output::{Mark, Output};
+pub use reply::{Reply, Version};
+pub use request::{Limits, Parsed, Partial, ProtocolError, parse_request, write_request};
 pub use words::{UnbalancedQuotes, split_words};

@@ -1,0 +1,283 @@
+//! The bytes that a client has yet to be sent.
+//!
+//! Replies are written into an open buffer. When that is full it is queued and another begins,
+//! so a long reply is never copied to grow, and large values are queued by reference.
+
+use std::collections::VecDeque;
+use std::io::IoSlice;
+use std::mem;
+
+use bytes::Bytes;
+
+const FULL_BUFFER_BYTES: usize = 128 * 1024;
+
+enum Segment {
+    Owned(Vec<u8>),
+    Shared(Bytes),
+}
+
+impl Segment {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Owned(bytes) => bytes,
+            Self::Shared(bytes) => bytes,
+        }
+    }
+
+    fn memory_bytes(&self) -> usize {
+        match self {
+            Self::Owned(bytes) => bytes.capacity(),
+            Self::Shared(bytes) => bytes.len(),
+        }
+    }
+}
+
+/// A place in the output. It holds until the next bytes are sent.
+#[derive(Clone, Copy, Debug)]
+pub struct Mark {
+    segment: usize,
+    offset: usize,
+}
+
+pub struct Output {
+    open: Vec<u8>,
+    queue: VecDeque<Segment>,
+    queued_bytes: usize,
+    queued_memory_bytes: usize,
+    /// How much of the first segment, or of the open buffer if there is none, has been sent.
+    sent_bytes: usize,
+    limit_bytes: usize,
+    overflowed: bool,
+}
+
+impl Default for Output {
+    fn default() -> Self {
+        Self {
+            open: Vec::new(),
+            queue: VecDeque::new(),
+            queued_bytes: 0,
+            queued_memory_bytes: 0,
+            sent_bytes: 0,
+            limit_bytes: usize::MAX,
+            overflowed: false,
+        }
+    }
+}
+
+impl Output {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.queued_bytes + self.open.len() - self.sent_bytes
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.queued_memory_bytes + self.open.capacity()
+    }
+
+    /// Past this length the output is thrown away, even in the middle of a reply.
+    pub fn set_limit(&mut self, limit_bytes: usize) {
+        self.limit_bytes = limit_bytes;
+    }
+
+    /// Whether the limit was passed. Nothing more can be sent then, so the client must go.
+    #[inline]
+    pub fn has_overflowed(&self) -> bool {
+        self.overflowed
+    }
+
+    /// The open buffer, with room for `len` more bytes.
+    #[inline(always)]
+    pub(crate) fn room_for(&mut self, len: usize) -> &mut Vec<u8> {
+        if self.open.capacity() - self.open.len() < len {
+            self.make_room(len);
+        }
+        &mut self.open
+    }
+
+    #[cold]
+    fn make_room(&mut self, len: usize) {
+        if self.open.len() + len > FULL_BUFFER_BYTES {
+            let full = mem::replace(&mut self.open, Vec::with_capacity(len.max(FULL_BUFFER_BYTES)));
+            self.enqueue(Segment::Owned(full));
+        }
+        self.open.reserve(len);
+    }
+
+    pub(crate) fn push_shared(&mut self, bytes: Bytes) {
+        // A copy, so that a buffer of mostly spare room is not queued with each value.
+        let before = Segment::Owned(self.open.clone());
+        self.open.clear();
+        self.enqueue(before);
+        self.enqueue(Segment::Shared(bytes));
+    }
+
+    fn enqueue(&mut self, segment: Segment) {
+        self.queued_bytes += segment.bytes().len();
+        self.queued_memory_bytes += segment.memory_bytes();
+        self.queue.push_back(segment);
+        if self.overflowed || self.len() > self.limit_bytes {
+            *self = Self { overflowed: true, open: mem::take(&mut self.open), ..Self::default() };
+        }
+    }
+
+    fn forget(&mut self, segment: &Segment) {
+        self.queued_bytes -= segment.bytes().len();
+        self.queued_memory_bytes -= segment.memory_bytes();
+    }
+
+    #[inline]
+    pub fn mark(&self) -> Mark {
+        Mark { segment: self.queue.len(), offset: self.open.len() }
+    }
+
+    pub(crate) fn insert_at(&mut self, mark: Mark, bytes: &[u8]) {
+        if self.overflowed {
+            return;
+        }
+        let insert = |buffer: &mut Vec<u8>| {
+            let old_len = buffer.len();
+            buffer.reserve_exact(bytes.len());
+            buffer.extend_from_slice(bytes);
+            buffer.copy_within(mark.offset..old_len, mark.offset + bytes.len());
+            buffer[mark.offset..][..bytes.len()].copy_from_slice(bytes);
+        };
+        if let Some(Segment::Owned(buffer)) = self.queue.get_mut(mark.segment) {
+            self.queued_memory_bytes -= buffer.capacity();
+            insert(buffer);
+            self.queued_memory_bytes += buffer.capacity();
+            self.queued_bytes += bytes.len();
+        } else {
+            insert(&mut self.open);
+        }
+    }
+
+    /// Takes back everything written since `mark`.
+    pub fn discard_since(&mut self, mark: Mark) {
+        while self.queue.len() > mark.segment {
+            let Some(segment) = self.queue.pop_back() else { break };
+            self.forget(&segment);
+            if let Segment::Owned(buffer) = segment {
+                self.open = buffer;
+            }
+        }
+        self.open.truncate(mark.offset);
+    }
+
+    /// All that is unsent, if it lies in one piece.
+    #[inline]
+    pub fn contiguous(&self) -> Option<&[u8]> {
+        self.queue.is_empty().then(|| &self.open[self.sent_bytes..])
+    }
+
+    /// The unsent bytes, in order.
+    pub fn pieces(&self) -> impl Iterator<Item = IoSlice<'_>> {
+        let mut skip = self.sent_bytes;
+        let pieces = self.queue.iter().map(Segment::bytes).chain([self.open.as_slice()]);
+        pieces.map(move |piece| IoSlice::new(&piece[mem::take(&mut skip)..]))
+    }
+
+    /// Drops the first `len` unsent bytes. Shared values that are done with go to `release`.
+    #[inline]
+    pub fn advance(&mut self, len: usize, mut release: impl FnMut(Bytes)) {
+        self.sent_bytes += len;
+        while let Some(segment) = self.queue.pop_front_if(|first| first.bytes().len() <= self.sent_bytes) {
+            self.sent_bytes -= segment.bytes().len();
+            self.forget(&segment);
+            if let Segment::Shared(bytes) = segment {
+                release(bytes);
+            }
+        }
+        if self.is_empty() {
+            self.open.clear();
+            self.sent_bytes = 0;
+        }
+    }
+
+    /// Writes into `spare`, a buffer that all clients take turns with, if nothing is waiting.
+    #[inline]
+    pub fn borrow_buffer(&mut self, spare: &mut Vec<u8>) {
+        if self.open.is_empty() {
+            self.open = mem::take(spare);
+            self.open.reserve(FULL_BUFFER_BYTES);
+        }
+    }
+
+    /// Gives the open buffer back and keeps only what is unsent, so idle clients hold no memory.
+    #[inline]
+    pub fn return_buffer(&mut self, spare: &mut Vec<u8>) {
+        if spare.capacity() == 0 && self.open.capacity() == FULL_BUFFER_BYTES {
+            let unsent = self.open.clone();
+            *spare = mem::replace(&mut self.open, unsent);
+            spare.clear();
+        } else if self.open.is_empty() {
+            self.open = Vec::new();
+        }
+        if self.queue.is_empty() {
+            self.queue.shrink_to_fit();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn unsent(output: &Output) -> Vec<u8> {
+        output.pieces().map(|piece| piece.to_vec()).collect::<Vec<_>>().concat()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn output_matches_one_long_buffer(steps in prop::collection::vec((0u8..9, 0usize..90_000), 0..40)) {
+            let (mut output, mut model, mut spare, mut mark) = (Output::default(), vec![], vec![], None);
+            for (fill, (step, len)) in (0u8..).zip(steps) {
+                let bytes = vec![fill; len];
+                match (step, mark) {
+                    (0..=2, _) => output.room_for(len).extend_from_slice(&bytes),
+                    (3, _) => output.push_shared(bytes.clone().into()),
+                    (4, _) => mark = Some((output.mark(), model.len())),
+                    (5, Some((place, at))) => {
+                        output.insert_at(place, b"*3");
+                        model.splice(at..at, *b"*3");
+                    }
+                    (6, Some((place, at))) => {
+                        output.discard_since(place);
+                        model.truncate(at);
+                    }
+                    _ => {
+                        output.advance(model.drain(..len.min(model.len())).len(), drop);
+                        output.return_buffer(&mut spare);
+                        output.borrow_buffer(&mut spare);
+                        mark = None;
+                    }
+                }
+                if step <= 3 {
+                    model.extend_from_slice(&bytes);
+                }
+                prop_assert_eq!(output.len(), model.len());
+                prop_assert!(unsent(&output) == model);
+            }
+        }
+    }
+
+    #[test]
+    fn output_past_the_limit_is_not_kept() {
+        let mut output = Output::default();
+        output.set_limit(1 << 20);
+        for _ in 0..1000 {
+            output.room_for(10_000).extend_from_slice(&[0; 10_000]);
+            assert!(output.memory_bytes() < 2 << 20);
+        }
+        assert!(output.has_overflowed());
+    }
+}

@@ -1,0 +1,245 @@
+//! Writes replies in the client's RESP version.
+
+use std::ops::{Deref, DerefMut};
+
+use bytes::Bytes;
+
+use crate::double::DoubleText;
+use crate::output::{Mark, Output};
+
+/// Room for a type byte, any 64-bit number and two CRLFs.
+const FRAME_BYTES: usize = 32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Version {
+    #[default]
+    Resp2 = 2,
+    Resp3 = 3,
+}
+
+/// A client's output, and the version to write it in. Handlers say what a reply means
+/// (a map, a double), and this picks the form.
+#[derive(Default)]
+pub struct Reply {
+    output: Output,
+    pub version: Version,
+}
+
+impl Deref for Reply {
+    type Target = Output;
+
+    #[inline]
+    fn deref(&self) -> &Output {
+        &self.output
+    }
+}
+
+impl DerefMut for Reply {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Output {
+        &mut self.output
+    }
+}
+
+impl Reply {
+    #[inline]
+    pub fn is_resp3(&self) -> bool {
+        self.version == Version::Resp3
+    }
+
+    /// Bytes that are already in RESP form.
+    #[inline(always)]
+    pub fn raw(&mut self, bytes: &[u8]) {
+        self.output.room_for(bytes.len()).extend_from_slice(bytes);
+    }
+
+    #[inline(always)]
+    fn length(&mut self, sign: u8, len: usize) {
+        write_length(self.output.room_for(FRAME_BYTES), sign, len);
+    }
+
+    /// A line break in the text would end the reply early, so it becomes a space.
+    fn line(&mut self, sign: u8, text: &[u8]) {
+        let out = self.output.room_for(text.len() + FRAME_BYTES);
+        out.push(sign);
+        out.extend(text.iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte }));
+        out.extend_from_slice(b"\r\n");
+    }
+
+    #[inline]
+    pub fn ok(&mut self) {
+        self.raw(b"+OK\r\n");
+    }
+
+    pub fn status(&mut self, text: impl AsRef<[u8]>) {
+        self.line(b'+', text.as_ref());
+    }
+
+    /// `text` starts with the error's code, such as `ERR`.
+    pub fn error(&mut self, text: impl AsRef<[u8]>) {
+        self.line(b'-', text.as_ref());
+    }
+
+    #[inline]
+    pub fn int(&mut self, value: i64) {
+        match usize::try_from(value) {
+            Ok(natural) => self.length(b':', natural),
+            Err(_) => self.line(b':', itoa::Buffer::new().format(value).as_bytes()),
+        }
+    }
+
+    /// A length or a number of things, as an integer.
+    #[inline]
+    pub fn count(&mut self, count: usize) {
+        self.length(b':', count);
+    }
+
+    /// Yes or no, as the integer 1 or 0.
+    #[inline]
+    pub fn flag(&mut self, value: bool) {
+        self.count(value.into());
+    }
+
+    #[inline(always)]
+    pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
+        let bytes = bytes.as_ref();
+        write_bulk(self.output.room_for(bytes.len() + FRAME_BYTES), bytes);
+    }
+
+    /// An integer's digits, as a bulk string.
+    #[inline]
+    pub fn bulk_int(&mut self, value: impl itoa::Integer) {
+        self.bulk(itoa::Buffer::new().format(value));
+    }
+
+    /// A bulk string that is sent from where it lies.
+    pub fn bulk_shared(&mut self, bytes: Bytes) {
+        self.length(b'$', bytes.len());
+        self.output.push_shared(bytes);
+        self.raw(b"\r\n");
+    }
+
+    #[inline]
+    pub fn bulk_or_null(&mut self, bytes: Option<impl AsRef<[u8]>>) {
+        match bytes {
+            Some(bytes) => self.bulk(bytes),
+            None => self.null(),
+        }
+    }
+
+    /// Text for people to read, such as `INFO`'s.
+    pub fn verbatim(&mut self, text: impl AsRef<[u8]>) {
+        let text = text.as_ref();
+        if !self.is_resp3() {
+            return self.bulk(text);
+        }
+        self.length(b'=', text.len() + 4);
+        for part in [b"txt:", text, b"\r\n"] {
+            self.raw(part);
+        }
+    }
+
+    #[inline]
+    pub fn double(&mut self, value: f64) {
+        let text = DoubleText::new(value);
+        if self.is_resp3() { self.line(b',', &text) } else { self.bulk(&*text) }
+    }
+
+    #[inline]
+    pub fn null(&mut self) {
+        if self.is_resp3() { self.raw(b"_\r\n") } else { self.raw(b"$-1\r\n") }
+    }
+
+    #[inline]
+    pub fn null_array(&mut self) {
+        if self.is_resp3() { self.raw(b"_\r\n") } else { self.raw(b"*-1\r\n") }
+    }
+
+    /// Opens an array; `len` replies must follow.
+    #[inline]
+    pub fn array(&mut self, len: usize) {
+        self.length(b'*', len);
+    }
+
+    /// Opens a map; `len` keys, each with its value, must follow.
+    #[inline]
+    pub fn map(&mut self, len: usize) {
+        if self.is_resp3() { self.length(b'%', len) } else { self.array(len * 2) }
+    }
+
+    #[inline]
+    pub fn set(&mut self, len: usize) {
+        self.length(self.set_sign(), len);
+    }
+
+    fn set_sign(&self) -> u8 {
+        if self.is_resp3() { b'~' } else { b'*' }
+    }
+
+    /// Makes an array of the `len` replies written since `start`, for when the length is not known ahead.
+    pub fn array_since(&mut self, start: Mark, len: usize) {
+        self.length_at(start, b'*', len);
+    }
+
+    pub fn set_since(&mut self, start: Mark, len: usize) {
+        self.length_at(start, self.set_sign(), len);
+    }
+
+    fn length_at(&mut self, start: Mark, sign: u8, len: usize) {
+        let mut digits = itoa::Buffer::new();
+        let digits = digits.format(len).as_bytes();
+        let mut line = [sign; FRAME_BYTES];
+        line[1..][..digits.len()].copy_from_slice(digits);
+        line[1 + digits.len()..][..2].copy_from_slice(b"\r\n");
+        self.output.insert_at(start, &line[..digits.len() + 3]);
+    }
+}
+
+#[inline(always)]
+pub(crate) fn write_length(out: &mut Vec<u8>, sign: u8, len: usize) {
+    let digit = |value: usize| b'0' + (value % 10) as u8;
+    match len {
+        0..10 => out.extend_from_slice(&[sign, digit(len), b'\r', b'\n']),
+        10..100 => out.extend_from_slice(&[sign, digit(len / 10), digit(len), b'\r', b'\n']),
+        _ => write_long_length(out, sign, len),
+    }
+}
+
+fn write_long_length(out: &mut Vec<u8>, sign: u8, len: usize) {
+    out.push(sign);
+    out.extend_from_slice(itoa::Buffer::new().format(len).as_bytes());
+    out.extend_from_slice(b"\r\n");
+}
+
+#[inline(always)]
+pub(crate) fn write_bulk(out: &mut Vec<u8>, bytes: &[u8]) {
+    write_length(out, b'$', bytes.len());
+    out.extend_from_slice(bytes);
+    out.extend_from_slice(b"\r\n");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(version: Version) -> String {
+        let mut reply = Reply { version, ..Reply::default() };
+        let start = reply.mark();
+        reply.map(1);
+        reply.bulk_shared(Bytes::from_static(b"key"));
+        reply.double(1.5);
+        reply.set(1);
+        reply.int(-120);
+        reply.null_array();
+        reply.verbatim("hi");
+        reply.error("ERR a\r\nb");
+        reply.array_since(start, 5);
+        reply.pieces().map(|piece| String::from_utf8_lossy(&piece).replace("\r\n", "|")).collect()
+    }
+
+    #[test]
+    fn each_version_gets_its_own_forms() {
+        assert_eq!(written(Version::Resp2), "*5|*2|$3|key|$3|1.5|*1|:-120|*-1|$2|hi|-ERR a  b|");
+        assert_eq!(written(Version::Resp3), "*5|%1|$3|key|,1.5|~1|:-120|_|=6|txt:hi|-ERR a  b|");
+    }
+}

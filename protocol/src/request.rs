@@ -1,0 +1,226 @@
+//! Requests: an array of bulk strings, or one inline line, parsed into borrowed arguments.
+
+use crate::words::split_words;
+
+/// The longest inline command or length line.
+const MAX_LINE_BYTES: usize = 64 * 1024;
+
+/// What a client may announce.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    max_args: usize,
+    max_arg_bytes: usize,
+    authenticated: bool,
+}
+
+impl Limits {
+    /// Enough for `HELLO 3 AUTH user password SETNAME name`, and little more.
+    pub const UNAUTHENTICATED: Self = Self { max_args: 10, max_arg_bytes: 16 * 1024, authenticated: false };
+
+    pub const fn new(max_arg_bytes: usize) -> Self {
+        Self { max_args: i32::MAX as usize, max_arg_bytes, authenticated: true }
+    }
+}
+
+/// A request that cannot be framed. The connection cannot go on after one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProtocolError {
+    #[error("invalid multibulk length")]
+    ArrayLength,
+    #[error("invalid bulk length")]
+    BulkLength,
+    #[error("unauthenticated multibulk length")]
+    UnauthenticatedArrayLength,
+    #[error("unauthenticated bulk length")]
+    UnauthenticatedBulkLength,
+    #[error("expected '$', got '{}'", char::from(*.0))]
+    NotBulk(u8),
+    #[error("too big mbulk count string")]
+    ArrayLineTooLong,
+    #[error("too big bulk count string")]
+    BulkLineTooLong,
+    #[error("too big inline request")]
+    InlineTooLong,
+    #[error("unbalanced quotes in request")]
+    UnbalancedQuotes,
+}
+
+/// What stands at the front of the input.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Parsed {
+    /// A request of `len` bytes, whose arguments were appended. An empty request appends none.
+    Request { len: usize },
+    /// An inline request with quotes, whose arguments cannot borrow the input.
+    Quoted { len: usize, words: Vec<Vec<u8>> },
+    /// The start of a request.
+    Partial(Partial),
+}
+
+/// How far an unfinished request was checked, so that one arriving in many pieces costs linear time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Partial {
+    next_arg_at: usize,
+    args_left: usize,
+    needed_bytes: usize,
+}
+
+impl Partial {
+    /// The least that the whole request can measure.
+    pub fn needed_bytes(&self) -> usize {
+        self.needed_bytes
+    }
+
+    /// Checks the bytes that have arrived since, and says whether parsing again could get further.
+    pub fn advance(&mut self, input: &[u8], limits: &Limits) -> bool {
+        input.len() >= self.needed_bytes && self.scan(input, limits, |_| {}) != Ok(false)
+    }
+
+    /// Passes over whole arguments; `true` once the last is behind.
+    #[inline(always)]
+    fn scan<'a>(
+        &mut self,
+        input: &'a [u8],
+        limits: &Limits,
+        mut on_arg: impl FnMut(&'a [u8]),
+    ) -> Result<bool, ProtocolError> {
+        while self.args_left > 0 {
+            let Some((len, line_len)) = bulk_line(&input[self.next_arg_at..], limits)? else {
+                self.needed_bytes = input.len() + 1;
+                return Ok(false);
+            };
+            let start = self.next_arg_at + line_len;
+            let end = start + len + 2;
+            if end > input.len() {
+                self.needed_bytes = end;
+                return Ok(false);
+            }
+            on_arg(&input[start..start + len]);
+            self.next_arg_at = end;
+            self.args_left -= 1;
+        }
+        Ok(true)
+    }
+}
+
+/// Parses the request at the front of `input`. `args` grows only by the arguments of a whole request.
+#[inline]
+pub fn parse_request<'a>(
+    input: &'a [u8],
+    limits: &Limits,
+    args: &mut Vec<&'a [u8]>,
+) -> Result<Parsed, ProtocolError> {
+    let awaiting_line = Partial { needed_bytes: input.len() + 1, ..Partial::default() };
+    if input.first() != Some(&b'*') {
+        return Ok(parse_inline(input, args)?.unwrap_or(Parsed::Partial(awaiting_line)));
+    }
+    let Some((args_left, next_arg_at)) = array_line(input, limits)? else {
+        return Ok(Parsed::Partial(awaiting_line));
+    };
+    let first_arg = args.len();
+    let mut partial = Partial { next_arg_at, args_left, needed_bytes: 0 };
+    let outcome = partial.scan(input, limits, |arg| args.push(arg));
+    if outcome == Ok(true) {
+        return Ok(Parsed::Request { len: partial.next_arg_at });
+    }
+    args.truncate(first_arg);
+    outcome.map(|_| Parsed::Partial(partial))
+}
+
+/// Appends a request in the form that clients send and the log holds.
+pub fn write_request(out: &mut Vec<u8>, args: &[&[u8]]) {
+    crate::reply::write_length(out, b'*', args.len());
+    for arg in args {
+        crate::reply::write_bulk(out, arg);
+    }
+}
+
+/// The number on a length line, and the bytes that the line takes; `None` until it is whole.
+type LengthLine = Result<Option<(usize, usize)>, ProtocolError>;
+
+/// The usual length line: `sign`, one or two digits, CRLF.
+#[inline(always)]
+fn short_line(input: &[u8], sign: u8) -> Option<(usize, usize)> {
+    match *input.first_chunk()? {
+        [first, ones @ b'0'..=b'9', b'\r', _, _] if first == sign => Some((usize::from(ones - b'0'), 4)),
+        [first, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _] if first == sign => {
+            Some((usize::from(tens - b'0') * 10 + usize::from(ones - b'0'), 5))
+        }
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn array_line(input: &[u8], limits: &Limits) -> LengthLine {
+    match short_line(input, b'*') {
+        Some(line) if line.0 <= limits.max_args => Ok(Some(line)),
+        _ => any_array_line(input, limits),
+    }
+}
+
+#[inline(always)]
+fn bulk_line(input: &[u8], limits: &Limits) -> LengthLine {
+    match short_line(input, b'$') {
+        Some(line) => Ok(Some(line)),
+        None => any_bulk_line(input, limits),
+    }
+}
+
+fn any_array_line(input: &[u8], limits: &Limits) -> LengthLine {
+    let Some(end) = line_end(input, ProtocolError::ArrayLineTooLong)? else { return Ok(None) };
+    let count = match &input[1..end] {
+        [b'-', digits @ ..] => natural(digits).filter(|&count| count > 0).map(|_| 0),
+        digits => natural(digits).filter(|&count| count <= i32::MAX as usize),
+    };
+    match count {
+        None => Err(ProtocolError::ArrayLength),
+        Some(count) if count > limits.max_args => Err(ProtocolError::UnauthenticatedArrayLength),
+        Some(count) => Ok(Some((count, end + 2))),
+    }
+}
+
+fn any_bulk_line(input: &[u8], limits: &Limits) -> LengthLine {
+    let Some(end) = line_end(input, ProtocolError::BulkLineTooLong)? else { return Ok(None) };
+    if input[0] != b'$' {
+        return Err(ProtocolError::NotBulk(input[0]));
+    }
+    match natural(&input[1..end]) {
+        Some(len) if len <= limits.max_arg_bytes => Ok(Some((len, end + 2))),
+        Some(_) if !limits.authenticated => Err(ProtocolError::UnauthenticatedBulkLength),
+        _ => Err(ProtocolError::BulkLength),
+    }
+}
+
+/// Where the line's CR stands, once the byte after it has arrived too.
+fn line_end(input: &[u8], too_long: ProtocolError) -> Result<Option<usize>, ProtocolError> {
+    match memchr::memchr(b'\r', &input[..input.len().min(MAX_LINE_BYTES + 1)]) {
+        Some(end) => Ok((end + 1 < input.len()).then_some(end)),
+        None if input.len() > MAX_LINE_BYTES => Err(too_long),
+        None => Ok(None),
+    }
+}
+
+/// Decimal digits without a leading zero, up to `i64::MAX`.
+fn natural(digits: &[u8]) -> Option<usize> {
+    if matches!(digits, [] | [b'0', _, ..]) {
+        return None;
+    }
+    let add_digit =
+        |value: i64, &digit: &u8| value.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into());
+    digits.iter().try_fold(0, add_digit)?.try_into().ok()
+}
+
+fn parse_inline<'a>(input: &'a [u8], args: &mut Vec<&'a [u8]>) -> Result<Option<Parsed>, ProtocolError> {
+    let Some(end) = memchr::memchr(b'\n', &input[..input.len().min(MAX_LINE_BYTES + 1)]) else {
+        return if input.len() > MAX_LINE_BYTES { Err(ProtocolError::InlineTooLong) } else { Ok(None) };
+    };
+    let (line, len) = (&input[..end], end + 1);
+    if line.iter().any(|byte| b"\"'\x0b\x0c".contains(byte)) {
+        let words = split_words(line).map_err(|_| ProtocolError::UnbalancedQuotes)?;
+        return Ok(Some(Parsed::Quoted { len, words }));
+    }
+    args.extend(line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()));
+    Ok(Some(Parsed::Request { len }))
+}
+
+#[cfg(test)]
+mod tests;
