@@ -1,0 +1,196 @@
+//! The load generator. Each connection sends a batch, checks all its replies, and sends the next.
+//!
+//! All connections share one request buffer and one buffer of expected replies. A connection keeps only
+//! the numbers that it drew, and patches them in before it writes or checks.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use mio::net::TcpStream;
+use mio::{Events, Interest, Poll, Token};
+use slabline_test_support::PATIENCE;
+
+use crate::script::{Batch, Digits, Numbers, Order, Space};
+use crate::server::Server;
+use crate::sys;
+use crate::verify::Verifier;
+
+#[derive(Clone, Copy)]
+pub struct Traffic {
+    pub connections: usize,
+    /// Commands in a batch, rounded to whole passes over the script.
+    pub depth: usize,
+    pub resp3: bool,
+    pub order: Order,
+}
+
+#[derive(Clone, Copy)]
+pub enum Until {
+    /// Every connection still completes at least one batch.
+    Elapsed(Duration),
+    /// The script has counted once through its numbers.
+    Covered,
+}
+
+pub struct Tally {
+    pub requests: u64,
+    pub elapsed: Duration,
+    /// For each batch, the time from sending it to its last reply.
+    pub latencies: Vec<Duration>,
+}
+
+struct Connection {
+    stream: TcpStream,
+    draws: Vec<Digits>,
+    bytes_sent: usize,
+    /// When the batch in flight was begun.
+    begun: Option<Instant>,
+    verifier: Verifier,
+}
+
+pub struct Load {
+    batch: Batch,
+    numbers: Numbers,
+    poll: Poll,
+    connections: Vec<Connection>,
+    input: Vec<u8>,
+}
+
+impl Load {
+    pub fn connect(server: &Server, script: &str, space: &Space, traffic: Traffic) -> Result<Self> {
+        let passes = (traffic.depth / Batch::compile(script, space, 1, false)?.commands).max(1);
+        let poll = Poll::new()?;
+        let connect = |index| {
+            let mut stream = open(server, traffic.resp3)?;
+            poll.registry().register(&mut stream, Token(index), Interest::READABLE | Interest::WRITABLE)?;
+            Ok(Connection {
+                stream,
+                draws: vec![],
+                bytes_sent: 0,
+                begun: None,
+                verifier: Verifier::default(),
+            })
+        };
+        Ok(Self {
+            batch: Batch::compile(script, space, passes, traffic.resp3)?,
+            numbers: Numbers::new(traffic.order),
+            connections: (0..traffic.connections).map(connect).collect::<Result<_>>()?,
+            poll,
+            input: vec![0; 256 << 10],
+        })
+    }
+
+    pub fn run(&mut self, until: Until) -> Result<Tally> {
+        let (most_batches, duration) = match until {
+            Until::Elapsed(duration) => (usize::MAX, duration),
+            Until::Covered => (self.batch.repeats_to_cover() as usize, Duration::MAX),
+        };
+        let start = Instant::now();
+        let mut begun = self.connections.len().min(most_batches);
+        for index in 0..begun {
+            self.begin(index, Instant::now())?;
+        }
+
+        let mut events = Events::with_capacity(1024);
+        let mut latencies = Vec::new();
+        let mut last_event = start;
+        while latencies.len() < begun {
+            sys::check_interrupt()?;
+            // Spinning spares the server the cost of waking this process.
+            unless_blocked(self.poll.poll(&mut events, Some(Duration::ZERO)))?;
+            if events.is_empty() {
+                ensure!(last_event.elapsed() < PATIENCE, "the server stopped answering");
+            }
+            for event in &events {
+                let index = event.token().0;
+                let Some(batch_start) = self.connections[index].begun else { continue };
+                self.send(index)?;
+                let Connection { stream, draws, verifier, .. } = &mut self.connections[index];
+                let complete = event.is_readable()
+                    && receive(stream, &mut self.input, &mut self.batch, draws, verifier)?;
+                last_event = Instant::now();
+                if complete {
+                    latencies.push(last_event - batch_start);
+                    self.connections[index].begun = None;
+                    if begun < most_batches && last_event - start < duration {
+                        self.begin(index, last_event)?;
+                        begun += 1;
+                    }
+                }
+            }
+        }
+        Ok(Tally { requests: (begun * self.batch.commands) as u64, elapsed: start.elapsed(), latencies })
+    }
+
+    fn begin(&mut self, index: usize, now: Instant) -> Result<()> {
+        let connection = &mut self.connections[index];
+        self.numbers.draw(&self.batch, &mut connection.draws);
+        connection.bytes_sent = 0;
+        connection.begun = Some(now);
+        self.send(index)
+    }
+
+    fn send(&mut self, index: usize) -> Result<()> {
+        let connection = &mut self.connections[index];
+        while connection.bytes_sent < self.batch.request.len() {
+            let unsent = &self.batch.request.patch(&connection.draws)[connection.bytes_sent..];
+            let Some(written) = unless_blocked(connection.stream.write(unsent))? else { break };
+            connection.bytes_sent += written;
+        }
+        Ok(())
+    }
+}
+
+/// Waits for the server's first answer, which keeps thousands of connections from overflowing its backlog.
+fn open(server: &Server, resp3: bool) -> Result<TcpStream> {
+    let mut stream = std::net::TcpStream::connect(server.port.address())?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    let greeting = if resp3 { "HELLO 3 => <array>" } else { "PING => +PONG" };
+    let mut batch = Batch::compile(greeting, &Space::default(), 1, resp3)?;
+    stream.write_all(batch.request.patch(&[]))?;
+    let greeted = receive(&mut stream, &mut [0; 1024], &mut batch, &[], &mut Verifier::default())?;
+    ensure!(greeted, "the server did not answer a new connection");
+    stream.set_nonblocking(true)?;
+    Ok(TcpStream::from_std(stream))
+}
+
+/// Reads and checks what has arrived, and returns whether that completes the batch.
+fn receive(
+    stream: &mut impl Read,
+    input: &mut [u8],
+    batch: &mut Batch,
+    draws: &[Digits],
+    verifier: &mut Verifier,
+) -> Result<bool> {
+    let expected = batch.reply.patch(draws);
+    while let Some(length) = unless_blocked(stream.read(input))? {
+        ensure!(length > 0, "the server closed the connection");
+        if verifier.feed(&batch.checks, expected, &input[..length])? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Runs the script once for each of its numbers, in order, in deep pipelines on one connection.
+pub fn cover(server: &Server, script: &str, space: &Space) -> Result<()> {
+    const BATCH_BYTES: usize = 48 << 10;
+    let pass = Batch::compile(script, space, 1, false)?;
+    let total_passes = pass.repeats_to_cover() as usize;
+    // A divisor of the total, so that the last batch ends on the last number.
+    let candidates = 1..=(BATCH_BYTES / pass.request.len()).min(total_passes);
+    let passes = candidates.rev().find(|&passes| total_passes.is_multiple_of(passes)).unwrap_or(1);
+    let traffic =
+        Traffic { connections: 1, depth: passes * pass.commands, resp3: false, order: Order::Counting };
+    let mut load = Load::connect(server, script, space, traffic)?;
+    load.run(Until::Covered).map(drop).with_context(|| format!("`{script}`"))
+}

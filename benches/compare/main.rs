@@ -1,0 +1,89 @@
+//! Measures Slabline beside Redis and Valkey. `benches/README.md` describes the method.
+
+mod lab;
+mod load;
+mod options;
+mod process;
+mod report;
+mod script;
+mod server;
+mod speed;
+mod suites;
+mod sys;
+mod verify;
+
+use std::fs;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::lab::Lab;
+use crate::options::Options;
+use crate::report::Report;
+use crate::suites::Suite;
+
+fn main() -> Result<()> {
+    let Some(options) = Options::from_args()? else {
+        print!("{}", options::USAGE);
+        return Ok(());
+    };
+    let suites = suites::select(&options.filters)?;
+    if options.list {
+        suites.iter().flat_map(Suite::row_paths).for_each(|path| println!("{path}"));
+        return Ok(());
+    }
+
+    let lab = Lab::set_up(options)?;
+    if let Some(duration) = lab.options.profile {
+        let rows: Vec<_> = suites.iter().flat_map(|suite| &suite.rows).collect();
+        let [row] = rows[..] else {
+            bail!("--profile needs exactly one speed row, not {}; --list shows their names", rows.len());
+        };
+        return speed::keep_running(&lab, row, duration);
+    }
+
+    let mut report = Report::begin(&lab)?;
+    for suite in &suites {
+        run_suite(&lab, suite, &mut report)?;
+    }
+    if let Some(path) = &lab.options.json {
+        fs::write(path, report.to_json()).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    ensure!(report.failures() == 0, "{} of the rows failed", report.failures());
+    Ok(())
+}
+
+/// A row that fails is reported, and the others still run.
+fn run_suite(lab: &Lab, suite: &Suite, report: &mut Report) -> Result<()> {
+    let pace = lab.pace(suite.pace);
+    for rows in suite.rows.chunk_by(|a, b| a.data == b.data) {
+        let mut loaded = None;
+        for row in rows {
+            sys::check_interrupt()?;
+            // A failure may have left the data changed, so the next row starts afresh.
+            let servers = match loaded.take().map_or_else(|| row.data.load(lab, &lab.programs), Ok) {
+                Ok(servers) => servers,
+                Err(error) => {
+                    report.add_failure(&format!("{} and the later rows on its data", row.name), &error);
+                    break;
+                }
+            };
+            match speed::measure(lab, row, &servers, pace) {
+                Ok(speeds) => {
+                    report.add_speeds(&row.name, speeds);
+                    loaded = Some(servers);
+                }
+                Err(error) => report.add_failure(&row.name, &error),
+            }
+        }
+    }
+    for scenario in &suite.scenarios {
+        sys::check_interrupt()?;
+        eprintln!("{} ...", scenario.name);
+        match (scenario.run)(lab) {
+            Ok(figures) => report.add_figures(&scenario.name, figures),
+            Err(error) => report.add_failure(&scenario.name, &error),
+        }
+    }
+    report.end_suite(suite);
+    Ok(())
+}

@@ -1,0 +1,257 @@
+//! Results as Markdown tables, printed suite by suite, and as JSON.
+
+use std::{iter, mem};
+
+use anyhow::{Error, Result};
+use serde_json::{Map, Value, json};
+
+use crate::lab::Lab;
+use crate::speed::Speed;
+use crate::suites::Suite;
+
+pub const MIB: f64 = (1 << 20) as f64;
+
+#[derive(Clone, Copy)]
+pub enum Better {
+    Higher,
+    Lower,
+}
+
+/// One quantity that a scenario measured, with a value for each server.
+pub struct Figure {
+    name: String,
+    better: Better,
+    values: Vec<f64>,
+}
+
+impl Figure {
+    /// The name ends with the unit. An infinite value means that the server never got there.
+    pub fn new(name: impl Into<String>, better: Better, values: impl IntoIterator<Item = f64>) -> Self {
+        Self { name: name.into(), better, values: values.into_iter().collect() }
+    }
+}
+
+struct SpeedRow {
+    name: String,
+    speeds: Vec<Speed>,
+    ratio: Option<f64>,
+}
+
+#[derive(Default)]
+pub struct Report {
+    servers: Vec<String>,
+    versions: Vec<String>,
+    scale: f64,
+    failures: usize,
+    finished_suites: Vec<Value>,
+    // The suite in progress.
+    rows: Vec<SpeedRow>,
+    figures: Vec<Figure>,
+    errors: Vec<String>,
+}
+
+impl Report {
+    pub fn begin(lab: &Lab) -> Result<Self> {
+        let mut report = Self { scale: lab.options.scale, ..Self::default() };
+        for program in &lab.programs {
+            let version = program.version()?;
+            println!("- {}: {version}", program.name);
+            report.servers.push(program.name.clone());
+            report.versions.push(version);
+        }
+        println!("- scale: {}", report.scale);
+        Ok(report)
+    }
+
+    pub fn add_speeds(&mut self, name: &str, speeds: Vec<Speed>) {
+        let rates: Vec<_> = speeds.iter().map(Speed::cpu_rate).collect();
+        let ratio = self.ratio(&rates, Better::Higher);
+        eprintln!("{name}: {}", ratio.map_or_else(|| rate_text(rates[0]), |ratio| ratio_text(Some(ratio))));
+        self.rows.push(SpeedRow { name: name.into(), speeds, ratio });
+    }
+
+    pub fn add_figures(&mut self, scenario: &str, figures: Vec<Figure>) {
+        let named = |figure: Figure| Figure { name: format!("{scenario}: {}", figure.name), ..figure };
+        self.figures.extend(figures.into_iter().map(named));
+    }
+
+    pub fn add_failure(&mut self, name: &str, error: &Error) {
+        eprintln!("{name}: FAILED: {error:#}");
+        self.errors.push(format!("{name}: {error:#}"));
+        self.failures += 1;
+    }
+
+    pub fn failures(&self) -> usize {
+        self.failures
+    }
+
+    pub fn end_suite(&mut self, suite: &Suite) {
+        println!("\n## {}", suite.name);
+        if suite.is_survey {
+            self.rows.sort_by(|a, b| a.ratio.unwrap_or(0.0).total_cmp(&b.ratio.unwrap_or(0.0)));
+        }
+        if !self.rows.is_empty() {
+            self.print_rates();
+            if !suite.is_survey {
+                self.print_details();
+            }
+        }
+        if !self.figures.is_empty() {
+            self.print_figures();
+        }
+        for error in &self.errors {
+            println!("\n**Failed:** {error}");
+        }
+
+        let summary = json!({
+            "suite": suite.name,
+            "geometric_mean": self.geometric_mean(),
+            "rows": self.rows.iter().map(|row| self.row_json(row)).collect::<Value>(),
+            "figures": self.figures.iter().map(|figure| self.figure_json(figure)).collect::<Value>(),
+            "failures": mem::take(&mut self.errors),
+        });
+        self.finished_suites.push(summary);
+        self.rows.clear();
+        self.figures.clear();
+    }
+
+    pub fn to_json(&self) -> String {
+        let versions = self.by_server(self.versions.iter().map(|version| json!(version)));
+        format!("{:#}\n", json!({ "servers": versions, "scale": self.scale, "suites": self.finished_suites }))
+    }
+
+    /// Slabline's value over the better peer's.
+    fn ratio(&self, values: &[f64], better: Better) -> Option<f64> {
+        let ours = self.servers.iter().position(|name| name == "slabline")?;
+        let peers = values.iter().enumerate().filter(|&(index, _)| index != ours).map(|(_, &value)| value);
+        let best = peers.reduce(match better {
+            Better::Higher => f64::max,
+            Better::Lower => f64::min,
+        })?;
+        (best > 0.0 && best.is_finite()).then(|| values[ours] / best)
+    }
+
+    fn geometric_mean(&self) -> Option<f64> {
+        let logs = self.rows.iter().map(|row| row.ratio.map(f64::ln)).sum::<Option<f64>>()?;
+        (!self.rows.is_empty()).then(|| (logs / self.rows.len() as f64).exp())
+    }
+
+    /// The lowest and highest ratio within a round, which shows how noisy the machine was.
+    fn spread(&self, row: &SpeedRow) -> Option<String> {
+        let in_round = |round: usize| {
+            let rates: Vec<_> = row.speeds.iter().map(|speed| speed.cpu_rates[round]).collect();
+            self.ratio(&rates, Better::Higher)
+        };
+        let ratios = (0..row.speeds[0].cpu_rates.len()).filter_map(in_round);
+        Some(format!("{:.2} to {:.2}", ratios.clone().reduce(f64::min)?, ratios.reduce(f64::max)?))
+    }
+
+    fn print_rates(&self) {
+        let line = |row: &SpeedRow| {
+            let rates = row.speeds.iter().map(|speed| rate_text(speed.cpu_rate()));
+            cells(&row.name, rates, [ratio_text(row.ratio), self.spread(row).unwrap_or_default()])
+        };
+        let header = cells("requests per second of CPU", self.servers.clone(), ["ratio", "by round"]);
+        print_table(header, self.rows.iter().map(line));
+        if let Some(mean) = self.geometric_mean() {
+            println!("\nGeometric mean of the ratios to the better peer: **{}**", ratio_text(Some(mean)));
+        }
+    }
+
+    fn print_details(&self) {
+        let lines = self.rows.iter().flat_map(|row| {
+            row.speeds.iter().zip(&self.servers).map(|(speed, server)| {
+                let load =
+                    [server.clone(), rate_text(speed.wall_rate), format!("{:.0}%", speed.busy * 100.0)];
+                let latencies = speed.latencies.map(|latency| format!("{:.3}", latency.as_secs_f64() * 1e3));
+                let resident = format!("{:.0}", speed.resident_bytes as f64 / MIB);
+                cells(&row.name, load.into_iter().chain(latencies), [resident])
+            })
+        });
+        let titles = ["server", "requests/s", "busy", "p50 ms", "p99 ms", "p99.9 ms", "RSS MiB"];
+        print_table(cells("by the wall clock", [], titles), lines);
+    }
+
+    fn print_figures(&self) {
+        let line = |figure: &Figure| {
+            let text = |value: &f64| if value.is_finite() { format!("{value:.2}") } else { "never".into() };
+            let ratio = ratio_text(self.ratio(&figure.values, figure.better));
+            cells(&figure.name, figure.values.iter().map(text), [&ratio, better_text(figure.better)])
+        };
+        print_table(
+            cells("figure", self.servers.clone(), ["ratio", "better"]),
+            self.figures.iter().map(line),
+        );
+    }
+
+    fn by_server(&self, values: impl Iterator<Item = Value>) -> Map<String, Value> {
+        self.servers.iter().cloned().zip(values).collect()
+    }
+
+    fn row_json(&self, row: &SpeedRow) -> Value {
+        let speed_json = |speed: &Speed| {
+            let [p50, p99, p999] = speed.latencies.map(|latency| latency.as_secs_f64());
+            json!({
+                "requests_per_cpu_second": speed.cpu_rate(),
+                "rounds": speed.cpu_rates,
+                "requests_per_second": speed.wall_rate,
+                "busy": speed.busy,
+                "latency_seconds": { "p50": p50, "p99": p99, "p99.9": p999 },
+                "resident_bytes": speed.resident_bytes,
+            })
+        };
+        json!({ "name": row.name, "ratio": row.ratio, "servers": self.by_server(row.speeds.iter().map(speed_json)) })
+    }
+
+    fn figure_json(&self, figure: &Figure) -> Value {
+        json!({
+            "name": figure.name,
+            "better": better_text(figure.better),
+            "ratio": self.ratio(&figure.values, figure.better),
+            "servers": self.by_server(figure.values.iter().map(|value| json!(value))),
+        })
+    }
+}
+
+fn better_text(better: Better) -> &'static str {
+    match better {
+        Better::Higher => "higher",
+        Better::Lower => "lower",
+    }
+}
+
+fn rate_text(rate: f64) -> String {
+    match rate {
+        1e6.. => format!("{:.2}M", rate / 1e6),
+        1e3.. => format!("{:.1}k", rate / 1e3),
+        _ => format!("{rate:.1}"),
+    }
+}
+
+fn ratio_text(ratio: Option<f64>) -> String {
+    ratio.map(|ratio| format!("{ratio:.2}×")).unwrap_or_default()
+}
+
+fn cells(
+    first: &str,
+    middle: impl IntoIterator<Item = String>,
+    last: impl IntoIterator<Item = impl Into<String>>,
+) -> Vec<String> {
+    iter::once(first.into()).chain(middle).chain(last.into_iter().map(Into::into)).collect()
+}
+
+/// Pads the cells, so that the table also reads well in a terminal.
+fn print_table(header: Vec<String>, lines: impl Iterator<Item = Vec<String>>) {
+    let mut lines: Vec<_> = iter::once(header).chain(lines).collect();
+    let widest = |column: usize| lines.iter().map(|line| line[column].chars().count()).fold(3, usize::max);
+    let widths: Vec<_> = (0..lines[0].len()).map(widest).collect();
+    let rules = widths[1..].iter().map(|width| format!("{:->width$}", ":"));
+    lines.insert(1, iter::once("-".repeat(widths[0])).chain(rules).collect());
+
+    println!();
+    for line in lines {
+        print!("| {:1$} |", line[0], widths[0]);
+        line.iter().zip(&widths).skip(1).for_each(|(cell, width)| print!(" {cell:>width$} |"));
+        println!();
+    }
+}

@@ -1,0 +1,345 @@
+//! Compiles a script such as `GET key:{key} => {value}` into a batch: the bytes of a whole pipeline and of
+//! its replies, with fixed-width holes for the numbers. Sending a batch only patches those holes.
+//! `benches/README.md` lists the syntax.
+
+use std::collections::HashMap;
+use std::iter;
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::verify::{Check, Kind};
+
+/// A number as eight decimal digits.
+pub type Digits = [u8; WIDTH];
+const WIDTH: usize = 8;
+const NUMBER_LIMIT: u64 = 100_000_000;
+
+/// What the placeholders of a script stand for.
+#[derive(Clone, Default)]
+pub struct Space {
+    pub keys: Range<u64>,
+    pub items: Range<u64>,
+    pub value_bytes: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Variable {
+    Key,
+    Item,
+    Serial,
+}
+
+/// How `{key}` and `{item}` move through their ranges.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    Random,
+    Counting,
+}
+
+struct Hole {
+    offset: usize,
+    draw: usize,
+    width: usize,
+}
+
+#[derive(Default)]
+pub struct Pattern {
+    bytes: Vec<u8>,
+    holes: Vec<Hole>,
+}
+
+impl Pattern {
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn patch(&mut self, draws: &[Digits]) -> &[u8] {
+        for &Hole { offset, draw, width } in &self.holes {
+            // The usual width is spelled out so that it compiles to one store.
+            if width == WIDTH {
+                self.bytes[offset..offset + WIDTH].copy_from_slice(&draws[draw]);
+            } else {
+                self.bytes[offset..offset + width].copy_from_slice(&draws[draw][WIDTH - width..]);
+            }
+        }
+        &self.bytes
+    }
+
+    fn push_hole(&mut self, draw: usize, width: usize) {
+        self.holes.push(Hole { offset: self.len(), draw, width });
+        self.bytes.resize(self.len() + width, b'0');
+    }
+
+    fn push_line(&mut self, text: Self) {
+        let start = self.len();
+        self.holes.extend(text.holes.into_iter().map(|hole| Hole { offset: start + hole.offset, ..hole }));
+        self.bytes.extend(text.bytes);
+        self.bytes.extend_from_slice(b"\r\n");
+    }
+
+    fn push_bulk(&mut self, text: Self) {
+        push_header(&mut self.bytes, b'$', text.len());
+        self.push_line(text);
+    }
+}
+
+fn push_header(bytes: &mut Vec<u8>, marker: u8, count: usize) {
+    bytes.push(marker);
+    bytes.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
+    bytes.extend_from_slice(b"\r\n");
+}
+
+/// Some passes over a script, ready to send.
+#[derive(Default)]
+pub struct Batch {
+    pub request: Pattern,
+    pub reply: Pattern,
+    pub checks: Vec<Check>,
+    pub commands: usize,
+    draws: Vec<Variable>,
+    /// The numbers that each `Variable` takes.
+    ranges: [Range<u64>; 3],
+}
+
+impl Batch {
+    pub fn compile(script: &str, space: &Space, passes: usize, resp3: bool) -> Result<Self> {
+        ensure!(space.keys.end.max(space.items.end) <= NUMBER_LIMIT, "numbers have only {WIDTH} digits");
+        let items = if script.contains("{index") { one_width(space.items.end) } else { space.items.clone() };
+        let batch = Self { ranges: [space.keys.clone(), items, 0..NUMBER_LIMIT], ..Self::default() };
+        let mut compiler = Compiler { batch, space, resp3, drawn: HashMap::new() };
+
+        let text = with_constants(script, space);
+        let words = unroll(&text)?;
+        for _ in 0..passes {
+            compiler.drawn.clear();
+            for step in words.split(|word| word.text == ";").filter(|step| !step.is_empty()) {
+                compiler.step(step).with_context(|| format!("in the script `{script}`"))?;
+            }
+        }
+        Ok(compiler.batch)
+    }
+
+    /// How many of these batches count once through the keys or, if the script has none, the items.
+    pub fn repeats_to_cover(&self) -> u64 {
+        let repeats = |variable| {
+            let range = &self.ranges[variable as usize];
+            let draws = self.draws.iter().filter(|&&draw| draw == variable).count();
+            (range.end - range.start).checked_div(draws as u64)
+        };
+        repeats(Variable::Key).or_else(|| repeats(Variable::Item)).unwrap_or(1)
+    }
+}
+
+/// The source of the numbers that go into batches.
+pub struct Numbers {
+    order: Order,
+    random: fastrand::Rng,
+    counters: [u64; 3],
+}
+
+impl Numbers {
+    /// The seed is fixed, so that every server gets the same requests.
+    pub fn new(order: Order) -> Self {
+        Self { order, random: fastrand::Rng::with_seed(1), counters: [0; 3] }
+    }
+
+    pub fn draw(&mut self, batch: &Batch, draws: &mut Vec<Digits>) {
+        draws.clear();
+        draws.extend(batch.draws.iter().map(|&variable| {
+            let range = &batch.ranges[variable as usize];
+            if self.order == Order::Random && variable != Variable::Serial {
+                return digits(self.random.u64(range.clone()));
+            }
+            let counter = &mut self.counters[variable as usize];
+            let number = range.start + *counter;
+            *counter = if number + 1 == range.end { 0 } else { *counter + 1 };
+            digits(number)
+        }));
+    }
+}
+
+/// Splits the number into two lanes of four digits, then four of two, then eight of one. Each
+/// multiplication and shift divides all the lanes at once, by 100 and then by 10.
+fn digits(number: u64) -> Digits {
+    let fours = (number / 10_000) | ((number % 10_000) << 32);
+    let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
+    let twos = hundreds | ((fours - hundreds * 100) << 16);
+    let tens = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
+    let ones = tens | ((twos - tens * 10) << 8);
+    (ones | u64::from_le_bytes([b'0'; WIDTH])).to_le_bytes()
+}
+
+/// The longest run of numbers below `end` that have equally many digits. Servers refuse an index with
+/// leading zeros, and a hole cannot change its width.
+fn one_width(end: u64) -> Range<u64> {
+    let runs = (1..WIDTH as u32).map(|power| 10u64.pow(power)..10u64.pow(power + 1));
+    let runs = iter::once(0..10).chain(runs).map(|run| run.start..run.end.min(end));
+    runs.max_by_key(|run| run.end.saturating_sub(run.start)).unwrap_or_default()
+}
+
+fn with_constants(script: &str, space: &Space) -> String {
+    let items = space.items.end;
+    script.replace("{items}", &items.to_string()).replace("{last}", &items.saturating_sub(1).to_string())
+}
+
+/// The length of the words, with their placeholders filled in.
+pub fn text_bytes(words: &str, space: &Space) -> Result<usize> {
+    let batch = Batch { ranges: [0..1, 0..1, 0..1], ..Batch::default() };
+    let mut compiler = Compiler { batch, space, resp3: false, drawn: HashMap::new() };
+    unroll(words)?.into_iter().map(|word| Ok(compiler.text(word)?.len())).sum()
+}
+
+#[derive(Clone, Copy)]
+struct Word<'a> {
+    text: &'a str,
+    /// Which turn of a `N*( ... )` group this word belongs to.
+    turn: u64,
+}
+
+fn unroll(script: &str) -> Result<Vec<Word<'_>>> {
+    let mut words = Vec::new();
+    let mut texts = script.split_whitespace();
+    while let Some(text) = texts.next() {
+        if let Some(turns) = text.strip_suffix("*(") {
+            let group: Vec<_> = texts.by_ref().take_while(|&text| text != ")").collect();
+            for turn in 0..turns.parse()? {
+                words.extend(group.iter().map(|&text| Word { text, turn }));
+            }
+        } else {
+            words.push(Word { text, turn: 0 });
+        }
+    }
+    Ok(words)
+}
+
+struct Compiler<'a> {
+    batch: Batch,
+    space: &'a Space,
+    resp3: bool,
+    /// The draws of this pass: one for each variable, and one for each turn that asks for its own.
+    drawn: HashMap<(Variable, Option<u64>), usize>,
+}
+
+impl Compiler<'_> {
+    fn step(&mut self, words: &[Word<'_>]) -> Result<()> {
+        let arrow = words.iter().position(|word| word.text == "=>").context("a command lacks its `=>`")?;
+        push_header(&mut self.batch.request.bytes, b'*', arrow);
+        for &word in &words[..arrow] {
+            let text = self.text(word)?;
+            self.batch.request.push_bulk(text);
+        }
+        self.batch.commands += 1;
+
+        let reply = &words[arrow + 1..];
+        ensure!(count_values(reply) == 1, "a command needs exactly one reply");
+        (0..reply.len()).try_for_each(|at| self.reply_word(reply[at], &reply[at + 1..]))
+    }
+
+    fn reply_word(&mut self, word: Word<'_>, following: &[Word<'_>]) -> Result<()> {
+        let sized = |prefix| word.text.strip_prefix(prefix)?.strip_suffix('>')?.parse::<usize>().ok();
+        if let Some(count) = sized("<array:").or_else(|| Some(2 * sized("<pairs:")?)) {
+            self.expect_bytes(|reply| push_header(&mut reply.bytes, b'*', count));
+            self.expect_values(Kind::Present, count);
+            return Ok(());
+        }
+        match word.text {
+            "<int>" => self.expect_values(Kind::Integer, 1),
+            "<bulk>" => self.expect_values(Kind::Bulk, 1),
+            "<array>" => self.expect_values(Kind::Array, 1),
+            "<any>" => self.expect_values(Kind::Any, 1),
+            "[" => self.expect_bytes(|reply| push_header(&mut reply.bytes, b'*', count_values(following))),
+            "]" => {}
+            "nil" => {
+                let nil: &[u8] = if self.resp3 { b"_\r\n" } else { b"$-1\r\n" };
+                self.expect_bytes(|reply| reply.bytes.extend_from_slice(nil));
+            }
+            _ => {
+                let text = self.text(word)?;
+                let is_line = word.text.starts_with(['+', ':']);
+                self.expect_bytes(
+                    |reply| if is_line { reply.push_line(text) } else { reply.push_bulk(text) },
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Neighbouring checks merge, so that a batch of exact replies costs one comparison.
+    fn expect_bytes(&mut self, write: impl FnOnce(&mut Pattern)) {
+        let start = self.batch.reply.len();
+        write(&mut self.batch.reply);
+        let end = self.batch.reply.len();
+        match self.batch.checks.last_mut() {
+            Some(Check::Bytes(range)) => range.end = end,
+            _ => self.batch.checks.push(Check::Bytes(start..end)),
+        }
+    }
+
+    fn expect_values(&mut self, kind: Kind, count: usize) {
+        match self.batch.checks.last_mut() {
+            Some(Check::Values(last_kind, total)) if *last_kind == kind => *total += count,
+            _ => self.batch.checks.push(Check::Values(kind, count)),
+        }
+    }
+
+    fn text(&mut self, word: Word<'_>) -> Result<Pattern> {
+        let mut text = Pattern::default();
+        let mut rest = word.text;
+        while let Some((literal, tail)) = rest.split_once('{') {
+            let (name, tail) = tail.split_once('}').context("a `{` is never closed")?;
+            text.bytes.extend_from_slice(literal.as_bytes());
+            self.placeholder(name, word.turn, &mut text)?;
+            rest = tail;
+        }
+        text.bytes.extend_from_slice(rest.as_bytes());
+        Ok(text)
+    }
+
+    fn placeholder(&mut self, name: &str, turn: u64, text: &mut Pattern) -> Result<()> {
+        let own_turn = name.ends_with('#').then_some(turn);
+        match name.trim_end_matches('#') {
+            "" => text.bytes.extend(digits(turn)),
+            "key" => text.push_hole(self.draw(Variable::Key, own_turn)?, WIDTH),
+            "item" => text.push_hole(self.draw(Variable::Item, own_turn)?, WIDTH),
+            "serial" => text.push_hole(self.draw(Variable::Serial, own_turn)?, WIDTH),
+            "index" => {
+                let width = self.batch.ranges[Variable::Item as usize].start.to_string().len();
+                text.push_hole(self.draw(Variable::Item, own_turn)?, width);
+            }
+            "value" => {
+                let padding = self.space.value_bytes.checked_sub(WIDTH).context("the value is too short")?;
+                text.push_hole(self.draw(Variable::Key, own_turn)?, WIDTH);
+                // Random letters, so that a snapshot cannot compress the values away.
+                let mut random = fastrand::Rng::with_seed(2);
+                text.bytes.extend(iter::repeat_with(|| random.alphabetic() as u8).take(padding));
+            }
+            _ => bail!("unknown placeholder {{{name}}}"),
+        }
+        Ok(())
+    }
+
+    fn draw(&mut self, variable: Variable, turn: Option<u64>) -> Result<usize> {
+        ensure!(!self.batch.ranges[variable as usize].is_empty(), "the data set has no such numbers");
+        Ok(*self.drawn.entry((variable, turn)).or_insert_with(|| {
+            self.batch.draws.push(variable);
+            self.batch.draws.len() - 1
+        }))
+    }
+}
+
+/// Counts the values up to the end, or to the `]` that closes the array they are in.
+fn count_values(words: &[Word<'_>]) -> usize {
+    let (mut count, mut depth) = (0, 0);
+    for word in words {
+        match word.text {
+            "]" if depth == 0 => break,
+            "]" => depth -= 1,
+            text => {
+                count += usize::from(depth == 0);
+                depth += usize::from(text == "[");
+            }
+        }
+    }
+    count
+}

@@ -1,0 +1,151 @@
+//! One running server, with a free port and a temporary folder of its own.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process_group};
+use slabline_test_support::{Client, PATIENCE, Port, Reply, encode};
+use tempfile::TempDir;
+
+use crate::process::Process;
+use crate::sys;
+
+const LOG_FILE: &str = "output.log";
+
+#[derive(Clone)]
+pub struct Program {
+    pub name: String,
+    pub path: PathBuf,
+    pub core: usize,
+}
+
+impl Program {
+    pub fn version(&self) -> Result<String> {
+        let output = Command::new(&self.path).arg("--version").output()?;
+        Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+    }
+
+    fn spawn(&self, arguments: &[String], folder: &Path) -> Result<Child> {
+        let log = File::create(folder.join(LOG_FILE))?;
+        let mut command = Command::new(&self.path);
+        command.args(arguments).current_dir(folder).process_group(0);
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        sys::confine(&mut command, self.core);
+        command.spawn().with_context(|| format!("cannot start {}", self.path.display()))
+    }
+}
+
+pub struct Server {
+    pub program: Program,
+    pub port: Port,
+    arguments: Vec<String>,
+    child: Child,
+    folder: TempDir,
+}
+
+impl Server {
+    /// Persistence is off unless the directives turn it on.
+    pub fn start(program: &Program, directives: &[(&str, &str)]) -> Result<Self> {
+        let port = Port::reserve();
+        let number = port.to_string();
+        let defaults = [("bind", "127.0.0.1"), ("port", &number), ("save", ""), ("appendonly", "no")];
+        let settings: BTreeMap<_, _> = defaults.iter().chain(directives).copied().collect();
+        let arguments: Vec<_> =
+            settings.into_iter().flat_map(|(name, value)| [format!("--{name}"), value.into()]).collect();
+
+        let folder = TempDir::with_prefix("slabline-bench-")?;
+        let child = program.spawn(&arguments, folder.path())?;
+        let mut server = Self { program: program.clone(), port, arguments, child, folder };
+        server.wait_until_serving()?;
+        Ok(server)
+    }
+
+    /// Shuts down without saving, and returns how long the next start takes to load its files and serve.
+    pub fn restart(&mut self) -> Result<Duration> {
+        let mut client = self.client()?;
+        client.send(&["SHUTDOWN", "NOSAVE"]);
+        wait_for("the server to stop", || Ok(self.child.try_wait()?.is_some()))?;
+
+        let start = Instant::now();
+        self.child = self.program.spawn(&self.arguments, self.folder.path())?;
+        self.wait_until_serving()?;
+        Ok(start.elapsed())
+    }
+
+    pub fn client(&self) -> Result<Client> {
+        Ok(Client::tcp(self.port.address())?)
+    }
+
+    /// Runs one command on a connection of its own. An error reply is an error.
+    pub fn call(&self, words: &[&str]) -> Result<Reply> {
+        let reply = pipeline(&mut self.client()?, [words])?.remove(0);
+        ensure!(!reply.is_error(), "`{}` got {reply:?}", words.join(" "));
+        Ok(reply)
+    }
+
+    pub fn process(&self) -> Process {
+        Process { pid: self.child.id() }
+    }
+
+    pub fn key_count(&self) -> Result<u64> {
+        Ok(self.call(&["DBSIZE"])?.int().try_into()?)
+    }
+
+    fn wait_until_serving(&mut self) -> Result<()> {
+        wait_for("the server to start", || {
+            if let Some(status) = self.child.try_wait()? {
+                let log = fs::read_to_string(self.folder.path().join(LOG_FILE))?;
+                bail!("{} stopped ({status}):\n{log}", self.program.name);
+            }
+            // This is refused for as long as the server loads its files.
+            Ok(self.key_count().is_ok())
+        })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // The server leads a process group, which holds only itself and a child that it forked to save.
+        if matches!(self.child.try_wait(), Ok(None)) {
+            _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+            _ = self.child.wait();
+        }
+    }
+}
+
+/// Sends all the commands, then reads all their replies.
+pub fn pipeline<'a>(
+    client: &mut Client,
+    commands: impl IntoIterator<Item = impl AsRef<[&'a str]>>,
+) -> Result<Vec<Reply>> {
+    sys::check_interrupt()?;
+    let (mut request, mut count) = (Vec::new(), 0);
+    for command in commands {
+        encode(&mut request, command.as_ref());
+        count += 1;
+    }
+    client.try_write(&request)?;
+    (0..count).map(|_| Ok(client.try_read()?)).collect()
+}
+
+/// Runs a step on each server in turn. An error names the server.
+pub fn on_each<T>(servers: &[Server], mut step: impl FnMut(&Server) -> Result<T>) -> Result<Vec<T>> {
+    servers.iter().map(|server| step(server).with_context(|| server.program.name.clone())).collect()
+}
+
+/// Polls until the condition holds.
+pub fn wait_for(what: &str, mut condition: impl FnMut() -> Result<bool>) -> Result<()> {
+    let start = Instant::now();
+    while !condition()? {
+        sys::check_interrupt()?;
+        ensure!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        thread::sleep(Duration::from_millis(2));
+    }
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! Speed rows: what describes one, and how it is timed.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::lab::Lab;
+use crate::load::{self, Load, Traffic, Until};
+use crate::script::{Order, Space};
+use crate::server::{Program, Server, on_each};
+
+/// A data set, and the configuration of the servers that hold it.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Data {
+    /// Each of these runs once for each key or, if it has no `{key}`, each item.
+    pub scripts: &'static [&'static str],
+    pub keys: u64,
+    pub items: u64,
+    pub value_bytes: usize,
+    pub directives: &'static [(&'static str, &'static str)],
+    /// Apart from the other directives because it follows `--scale`.
+    pub maxmemory: Option<u64>,
+}
+
+impl Data {
+    pub const EMPTY: Self =
+        Self { scripts: &[], keys: 0, items: 0, value_bytes: 40, directives: &[], maxmemory: None };
+
+    pub fn space(&self, lab: &Lab) -> Space {
+        Space {
+            keys: 0..lab.scaled(self.keys),
+            items: 0..lab.scaled(self.items),
+            value_bytes: self.value_bytes,
+        }
+    }
+
+    /// Starts the programs and fills them.
+    pub fn load(&self, lab: &Lab, programs: &[Program]) -> Result<Vec<Server>> {
+        let maxmemory = self.maxmemory.map(|bytes| lab.scaled_memory(bytes).to_string());
+        let mut directives = self.directives.to_vec();
+        directives.extend(maxmemory.as_deref().map(|bytes| ("maxmemory", bytes)));
+        let start = |program| Server::start(program, &directives);
+        let servers = programs.iter().map(start).collect::<Result<Vec<_>>>()?;
+        for script in self.scripts {
+            on_each(&servers, |server| load::cover(server, script, &self.space(lab)))?;
+        }
+        Ok(servers)
+    }
+}
+
+/// Neighbouring rows with equal data share their servers, so a row must leave what later ones expect.
+pub struct Row {
+    pub name: String,
+    pub data: Data,
+    script: &'static str,
+    traffic: Traffic,
+}
+
+/// A row of 50 connections at depth 64, in RESP2, on random keys.
+pub fn row(name: impl Into<String>, data: Data, script: &'static str) -> Row {
+    let traffic = Traffic { connections: 50, depth: 64, resp3: false, order: Order::Random };
+    Row { name: name.into(), data, script, traffic }
+}
+
+impl Row {
+    pub fn connections(mut self, connections: usize) -> Self {
+        self.traffic.connections = connections;
+        self
+    }
+
+    pub fn depth(mut self, depth: usize) -> Self {
+        self.traffic.depth = depth;
+        self
+    }
+
+    pub fn resp3(mut self) -> Self {
+        self.traffic.resp3 = true;
+        self
+    }
+
+    /// Each round empties the server and then counts once through the keys, however long that takes, so
+    /// that a fast server does not end up with more keys than a slow one.
+    pub fn filling(mut self) -> Self {
+        self.traffic.order = Order::Counting;
+        self
+    }
+
+    pub fn connect(&self, lab: &Lab, server: &Server) -> Result<Load> {
+        Load::connect(server, self.script, &self.data.space(lab), self.traffic)
+    }
+
+    fn round(&self, server: &Server, load: &mut Load, length: Duration) -> Result<Round> {
+        let mut until = Until::Elapsed(length);
+        if self.traffic.order == Order::Counting {
+            server.call(&["FLUSHALL", "SYNC"])?;
+            until = Until::Covered;
+        }
+        let cpu_before = server.process().cpu_time_at_rest()?;
+        let tally = load.run(until)?;
+        let cpu = server.process().cpu_time_at_rest()?.saturating_sub(cpu_before);
+        Ok(Round { tally, cpu })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub rounds: usize,
+    pub round_length: Duration,
+}
+
+struct Round {
+    tally: load::Tally,
+    cpu: Duration,
+}
+
+/// One server's result on one row.
+pub struct Speed {
+    /// Requests per second of server CPU, round by round.
+    pub cpu_rates: Vec<f64>,
+    pub wall_rate: f64,
+    /// The share of the time for which the server was on its core.
+    pub busy: f64,
+    /// The 50th, 99th and 99.9th percentiles.
+    pub latencies: [Duration; 3],
+    pub resident_bytes: u64,
+}
+
+impl Speed {
+    fn of(rounds: &[Round], server: &Server) -> Result<Self> {
+        let each = |figure: fn(&Round) -> f64| rounds.iter().map(figure).collect::<Vec<_>>();
+        let mut latencies: Vec<_> = rounds.iter().flat_map(|round| &round.tally.latencies).collect();
+        latencies.sort_unstable();
+        Ok(Self {
+            cpu_rates: each(|round| round.tally.requests as f64 / round.cpu.as_secs_f64()),
+            wall_rate: median(&each(|round| round.tally.requests as f64 / round.tally.elapsed.as_secs_f64())),
+            busy: median(&each(|round| round.cpu.div_duration_f64(round.tally.elapsed))),
+            latencies: [500, 990, 999].map(|permille| *latencies[latencies.len() * permille / 1000]),
+            resident_bytes: server.process().resident_bytes()?,
+        })
+    }
+
+    pub fn cpu_rate(&self) -> f64 {
+        median(&self.cpu_rates)
+    }
+}
+
+pub fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+}
+
+/// Times a row in interleaved rounds, so that a change in the machine's speed falls on all servers alike.
+pub fn measure(lab: &Lab, row: &Row, servers: &[Server], pace: Pace) -> Result<Vec<Speed>> {
+    let mut loads = on_each(servers, |server| row.connect(lab, server))?;
+    let mut round_on = |index: usize, length| {
+        let server = &servers[index];
+        row.round(server, &mut loads[index], length).with_context(|| server.program.name.clone())
+    };
+
+    let mut slowest_warm_up = Duration::ZERO;
+    for index in 0..servers.len() {
+        slowest_warm_up = slowest_warm_up.max(round_on(index, pace.round_length / 5)?.tally.elapsed);
+    }
+    // When one batch outlasts all the rounds together, it is timed once, unless rounds were asked for.
+    let is_slow = slowest_warm_up > pace.round_length * pace.rounds as u32 && lab.options.rounds.is_none();
+
+    let mut rounds: Vec<Vec<Round>> = servers.iter().map(|_| Vec::new()).collect();
+    for round in 0..if is_slow { 1 } else { pace.rounds } {
+        for index in (0..servers.len()).map(|turn| (round + turn) % servers.len()) {
+            rounds[index].push(round_on(index, pace.round_length)?);
+        }
+    }
+    rounds.iter().zip(servers).map(|(rounds, server)| Speed::of(rounds, server)).collect()
+}
+
+/// Keeps the row's load on the first server, for a profiler to watch.
+pub fn keep_running(lab: &Lab, row: &Row, duration: Duration) -> Result<()> {
+    let server = row.data.load(lab, &lab.programs[..1])?.remove(0);
+    let mut load = row.connect(lab, &server)?;
+    println!("{}", server.process().pid);
+    let mut left = duration;
+    while !left.is_zero() {
+        let round = row.round(&server, &mut load, left.min(Duration::from_secs(1)))?;
+        left = left.saturating_sub(round.tally.elapsed);
+        eprintln!("{:.0} requests per second of CPU", Speed::of(&[round], &server)?.cpu_rate());
+    }
+    Ok(())
+}

@@ -1,0 +1,212 @@
+//! Every command of the collection types, on a small key and a large one.
+//!
+//! One connection keeps the order of commands fixed, so a command that changes a key is followed by one
+//! that undoes it. Rows that cannot restore a key's exact content come last in their table.
+
+use super::collections::{FILL_HASH, FILL_INTEGER_SET, FILL_LIST, FILL_SET, FILL_SORTED_SET};
+use crate::speed::{Data, Row, row};
+
+struct Family {
+    /// `{key}` counts through half as many numbers as `{item}`, which builds keys that overlap by half.
+    fill: &'static [&'static str],
+    /// Commands whose work grows with the key. On the large key they are not pipelined.
+    linear: &'static [&'static str],
+    quick: &'static [&'static str],
+}
+
+pub fn rows() -> Vec<Row> {
+    let mut rows = Vec::new();
+    for (label, items, linear_depth) in [("10", 10, 64), ("1M", 1_000_000, 1)] {
+        for family in [HASHES, LISTS, SETS, SORTED_SETS, BITMAPS, SORT] {
+            let data = Data { scripts: family.fill, keys: items / 2, items, ..Data::EMPTY };
+            for (scripts, depth) in [(family.linear, linear_depth), (family.quick, 64)] {
+                rows.extend(scripts.iter().map(|script| {
+                    row(format!("{} @{label}", commands(script)), data, script).connections(1).depth(depth)
+                }));
+            }
+        }
+    }
+    rows
+}
+
+/// A script without its replies.
+fn commands(script: &str) -> String {
+    let commands: Vec<_> = script.split(" ; ").filter_map(|step| step.split(" => ").next()).collect();
+    commands.join("; ")
+}
+
+const HASHES: Family = Family {
+    fill: &[FILL_HASH],
+    linear: &[
+        "HGETALL hash => <pairs:{items}>",
+        "HKEYS hash => <array:{items}>",
+        "HVALS hash => <array:{items}>",
+    ],
+    quick: &[
+        "HGET hash f{item} => v{item}",
+        "HMGET hash f{item} f{key} absent => [ v{item} v{key} nil ]",
+        "HEXISTS hash f{item} => :1",
+        "HSTRLEN hash f{item} => :9",
+        "HLEN hash => :{items}",
+        "HRANDFIELD hash => <bulk>",
+        "HRANDFIELD hash 5 WITHVALUES => <pairs:5>",
+        "HRANDFIELD hash -5 => <array:5>",
+        "HSCAN hash 0 => <array:2>",
+        "HSCAN hash 0 MATCH f*1 COUNT 100 NOVALUES => <array:2>",
+        "HSET hash f{item} v{item} => :0",
+        "HMSET hash f{item} v{item} f{key} v{key} => +OK",
+        "HSETNX hash f{item} other => :0",
+        "HDEL hash f{item} => :1 ; HSET hash f{item} v{item} => :1",
+        "HGETDEL hash FIELDS 1 f{item} => [ v{item} ] ; HSETNX hash f{item} v{item} => :1",
+        "HINCRBY hash count 1 => <int>",
+        "HINCRBYFLOAT hash sum 0.5 => <bulk>",
+        "HEXPIRE hash 3600 FIELDS 1 f{item} => [ :1 ] ; HPERSIST hash FIELDS 1 f{item} => [ :1 ]",
+        "HEXPIRE hash 3600 FIELDS 1 f{item} => [ :1 ]",
+        "HPEXPIRE hash 3600000 FIELDS 1 f{item} => [ :1 ]",
+        "HEXPIREAT hash 40{item} FIELDS 1 f{item} => [ :1 ]",
+        "HPEXPIREAT hash 40{item}000 FIELDS 1 f{item} => [ :1 ]",
+        "HTTL hash FIELDS 1 f{item} => [ <int> ]",
+        "HPTTL hash FIELDS 1 f{item} => [ <int> ]",
+        "HEXPIRETIME hash FIELDS 1 f{item} => [ <int> ]",
+        "HPEXPIRETIME hash FIELDS 1 f{item} => [ <int> ]",
+        "HGETEX hash EX 3600 FIELDS 1 f{item} => [ v{item} ]",
+        "HSETEX hash EX 3600 FIELDS 1 f{item} v{item} => :1",
+    ],
+};
+
+const LISTS: Family = Family {
+    fill: &[FILL_LIST],
+    linear: &[
+        "LRANGE list 0 -1 => <array:{items}>",
+        "LPOS list e{item} => :{index}",
+        "LINSERT list BEFORE e{item} new => <int> ; LREM list 1 new => :1",
+    ],
+    quick: &[
+        "LLEN list => :{items}",
+        "LINDEX list {index} => e{item}",
+        "LSET list {index} e{item} => +OK",
+        "LRANGE list 0 9 => [ 10*( e{#} ) ]",
+        "LRANGE list {index} {index} => [ e{item} ]",
+        "LPUSH list new => <int> ; LPOP list => new",
+        "RPUSH list new => <int> ; RPOP list => new",
+        "LPUSHX list a b c => <int> ; LPOP list 3 => [ c b a ]",
+        "RPUSHX list a b c => <int> ; RPOP list 3 => [ c b a ]",
+        "LPUSH list a b => <int> ; LMPOP 1 list LEFT COUNT 2 => [ list [ b a ] ]",
+        "RPUSH list new => <int> ; LTRIM list 0 {last} => +OK",
+        "LMOVE list list LEFT RIGHT => <bulk>",
+        "RPOPLPUSH list list => <bulk>",
+    ],
+};
+
+const SETS: Family = Family {
+    fill: &[FILL_SET, FILL_INTEGER_SET, "SADD other m{key} x{key} => :2"],
+    linear: &[
+        "SMEMBERS set => <array:{items}>",
+        "SMEMBERS integers => <array:{items}>",
+        "SINTER set other => <array>",
+        "SINTERCARD 2 set other => <int>",
+        "SUNION set other => <array>",
+        "SDIFF set other => <array>",
+        "SINTERSTORE result set other => <int>",
+        "SUNIONSTORE result set other => <int>",
+        "SDIFFSTORE result set other => <int>",
+    ],
+    quick: &[
+        "SCARD set => :{items}",
+        "SISMEMBER set m{item} => :1",
+        "SISMEMBER integers 1{item} => :1",
+        "SMISMEMBER set m{item} m{key} absent => [ :1 :1 :0 ]",
+        "SRANDMEMBER set => <bulk>",
+        "SRANDMEMBER set 5 => <array:5>",
+        "SRANDMEMBER set -5 => <array:5>",
+        "SSCAN set 0 => <array:2>",
+        "SREM set m{item} => :1 ; SADD set m{item} => :1",
+        "SREM integers 1{item} => :1 ; SADD integers 1{item} => :1",
+        "SMOVE other set x{key} => :1 ; SMOVE set other x{key} => :1",
+        "SPOP set => <bulk> ; SADD set a{serial} => :1",
+        "SPOP set 3 => <array:3> ; SADD set b{serial} c{serial} d{serial} => :3",
+    ],
+};
+
+const SORTED_SETS: Family = Family {
+    fill: &[FILL_SORTED_SET, "ZADD lex 0 m{item} => :1", "ZADD other {key} m{key} {key} x{key} => :2"],
+    linear: &[
+        "ZRANGE zset 0 -1 WITHSCORES => <pairs:{items}>",
+        "ZINTER 2 zset other => <array>",
+        "ZINTERCARD 2 zset other => <int>",
+        "ZUNION 2 zset other => <array>",
+        "ZDIFF 2 zset other => <array>",
+        "ZRANGESTORE result zset 0 -1 => :{items}",
+        "ZINTERSTORE result 2 zset other => <int>",
+        "ZUNIONSTORE result 2 zset other WEIGHTS 1 2 => <int>",
+        "ZDIFFSTORE result 2 zset other => <int>",
+    ],
+    quick: &[
+        "ZCARD zset => :{items}",
+        "ZSCORE zset m{item} => {index}",
+        "ZMSCORE zset m{item} m{key} absent => [ {index} <bulk> nil ]",
+        "ZRANK zset m{item} => :{index}",
+        "ZREVRANK zset m{item} WITHSCORE => [ <int> {index} ]",
+        "ZCOUNT zset -inf ({item} => :{index}",
+        "ZLEXCOUNT lex - (m{item} => :{index}",
+        "ZRANGE zset 0 9 => [ 10*( m{#} ) ]",
+        "ZRANGE zset {index} {index} WITHSCORES => [ m{item} {index} ]",
+        "ZREVRANGE zset 0 9 WITHSCORES => <pairs:10>",
+        "ZRANGEBYSCORE zset {item} +inf LIMIT 0 10 => <array>",
+        "ZREVRANGEBYSCORE zset {item} -inf LIMIT 0 10 => <array>",
+        "ZRANGEBYLEX lex [m{item} + LIMIT 0 10 => <array>",
+        "ZREVRANGEBYLEX lex [m{item} - LIMIT 0 10 => <array>",
+        "ZRANDMEMBER zset => <bulk>",
+        "ZRANDMEMBER zset 5 WITHSCORES => <pairs:5>",
+        "ZSCAN zset 0 => <array:2>",
+        "ZINCRBY zset 2.5 m{item} => <bulk> ; ZINCRBY zset -2.5 m{item} => {index}",
+        "ZREM zset m{item} => :1 ; ZADD zset {item} m{item} => :1",
+        "ZREMRANGEBYRANK zset {index} {index} => :1 ; ZADD zset {item} m{item} => :1",
+        "ZREMRANGEBYSCORE zset {item} {item} => :1 ; ZADD zset {item} m{item} => :1",
+        "ZREMRANGEBYLEX lex [m{item} [m{item} => :1 ; ZADD lex 0 m{item} => :1",
+        "ZADD zset -1 low => :1 ; ZPOPMIN zset => [ low -1 ]",
+        "ZADD zset {items} high => :1 ; ZPOPMAX zset => [ high {items} ]",
+        "ZADD zset -1 low => :1 ; ZMPOP 1 zset MIN => [ zset [ [ low -1 ] ] ]",
+    ],
+};
+
+/// An element is a byte here. Up to the last byte, `bits` is all ones and the others are all zeros.
+const BITMAPS: Family = Family {
+    fill: &[
+        "SETRANGE bits {last} x => :{items} ; BITOP NOT bits bits => :{items}",
+        "SETRANGE other {last} y => :{items}",
+        "SETRANGE sparse {last} x => :{items}",
+    ],
+    linear: &[
+        "BITCOUNT bits => <int>",
+        "BITCOUNT bits 3 -3 BIT => <int>",
+        "BITPOS sparse 1 => <int>",
+        "BITOP AND result bits other => <int>",
+        "BITOP OR result bits other => <int>",
+        "BITOP XOR result bits other => <int>",
+        "BITOP NOT result bits => <int>",
+    ],
+    quick: &[
+        "GETBIT bits {index} => <int>",
+        "SETBIT bits {index} 1 => <int>",
+        "BITFIELD_RO bits GET u8 #{index} => [ <int> ]",
+        "BITFIELD bits SET u8 #{index} 7 INCRBY u8 #{index} 1 => [ <int> :8 ]",
+    ],
+};
+
+/// The list takes the set's order, which for the large one is a shuffle.
+const SORT: Family = Family {
+    fill: &[
+        FILL_INTEGER_SET,
+        "SET weight:1{item} {item} => +OK",
+        "SORT integers BY nosort STORE list => :{items}",
+    ],
+    linear: &[
+        "SORT list => <array:{items}>",
+        "SORT_RO list ALPHA DESC => <array:{items}>",
+        "SORT integers LIMIT 0 10 => [ 10*( 1{#} ) ]",
+        "SORT list BY weight:* GET weight:* => <array:{items}>",
+        "SORT list STORE result => :{items}",
+    ],
+    quick: &[],
+};

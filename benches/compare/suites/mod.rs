@@ -1,0 +1,104 @@
+//! The suites, and choosing among their rows.
+
+mod breadth;
+mod cache;
+mod collections;
+mod memory;
+mod persistence;
+mod strings;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use crate::lab::Lab;
+use crate::report::Figure;
+use crate::speed::{Pace, Row};
+
+fn all() -> Vec<Suite> {
+    vec![
+        Suite::new("headline", strings::headline(), vec![]).paced(5, 250),
+        Suite::new("strings", strings::rows(), vec![]),
+        Suite::new("memory", vec![], memory::strings()),
+        Suite::new("cache", vec![], cache::scenarios()),
+        Suite::new("collections", collections::rows(), vec![]),
+        Suite::new("collection-memory", vec![], memory::collections()),
+        Suite { is_survey: true, ..Suite::new("breadth", breadth::rows(), vec![]).paced(3, 20) },
+        // Long rounds, so that each one holds a sync of the log.
+        Suite::new("persistence", persistence::rows(), persistence::scenarios()).paced(3, 1000),
+    ]
+}
+
+pub struct Suite {
+    pub name: &'static str,
+    pub rows: Vec<Row>,
+    pub scenarios: Vec<Scenario>,
+    pub pace: Pace,
+    /// A survey is printed worst ratio first, without the wall-clock table.
+    pub is_survey: bool,
+}
+
+impl Suite {
+    fn new(name: &'static str, rows: Vec<Row>, scenarios: Vec<Scenario>) -> Self {
+        let pace = Pace { rounds: 3, round_length: Duration::from_millis(300) };
+        Self { name, rows, scenarios, pace, is_survey: false }
+    }
+
+    fn paced(self, rounds: usize, round_ms: u64) -> Self {
+        Self { pace: Pace { rounds, round_length: Duration::from_millis(round_ms) }, ..self }
+    }
+
+    fn row_names(&self) -> impl Iterator<Item = &String> + Clone {
+        self.rows.iter().map(|row| &row.name).chain(self.scenarios.iter().map(|scenario| &scenario.name))
+    }
+
+    pub fn row_paths(&self) -> impl Iterator<Item = String> {
+        self.row_names().map(|name| path(self.name, name))
+    }
+}
+
+type Procedure = Box<dyn Fn(&Lab) -> Result<Vec<Figure>>>;
+
+/// A measurement with a procedure of its own.
+pub struct Scenario {
+    pub name: String,
+    pub run: Procedure,
+}
+
+fn scenario(name: impl Into<String>, run: impl Fn(&Lab) -> Result<Vec<Figure>> + 'static) -> Scenario {
+    Scenario { name: name.into(), run: Box::new(run) }
+}
+
+fn path(suite: &str, row: &str) -> String {
+    format!("{suite}/{row}")
+}
+
+/// Keeps the rows that any filter selects. A filter that is a whole name selects only that, so that
+/// `GET depth 1` leaves out `GET depth 16`.
+pub fn select(filters: &[String]) -> Result<Vec<Suite>> {
+    let mut suites = all();
+    let rows = suites.iter().flat_map(|suite| suite.row_names().map(|row| (suite.name, row.as_str())));
+    let mut chosen = Vec::new();
+    for filter in filters {
+        let matching = |test: &dyn Fn(&str, &str) -> bool| -> Vec<_> {
+            rows.clone()
+                .filter(|(suite, row)| test(suite, row))
+                .map(|(suite, row)| path(suite, row))
+                .collect()
+        };
+        let mut paths = matching(&|suite, row| ["all", suite, row, &path(suite, row)].contains(&&**filter));
+        if paths.is_empty() {
+            paths = matching(&|suite, row| path(suite, row).to_lowercase().contains(&filter.to_lowercase()));
+        }
+        ensure!(!paths.is_empty(), "no suite or row matches `{filter}`; --list shows them");
+        chosen.extend(paths);
+    }
+    drop(rows);
+
+    for suite in &mut suites {
+        suite.rows.retain(|row| chosen.contains(&path(suite.name, &row.name)));
+        suite.scenarios.retain(|scenario| chosen.contains(&path(suite.name, &scenario.name)));
+    }
+    suites.retain(|suite| suite.row_names().next().is_some());
+    Ok(suites)
+}
