@@ -1,0 +1,190 @@
+//! The server's settings. One table of directives drives the config file, the command line, CONFIG and
+//! `redis.conf.example`.
+
+mod access;
+mod directive;
+#[cfg(test)]
+mod example;
+mod invocation;
+mod load;
+mod rewrite;
+mod syntax;
+mod table;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::path::PathBuf;
+
+use slabline_storage::EvictionPolicy;
+
+pub use access::{is_sensitive, set_failure};
+pub use invocation::{Invocation, USAGE};
+pub use load::ConfigError;
+use values::Choice;
+pub use values::{
+    AppendFsync, BindAddress, ClientMemory, Exposure, LogLevel, OutputLimit, OutputLimits, SavePoint,
+};
+
+/// The value of every directive. The table in `table.rs` says what each one means.
+#[derive(Clone)]
+pub struct Config {
+    /// The absolute path of the config file, if there is one.
+    pub file: Option<PathBuf>,
+
+    pub bind: Vec<BindAddress>,
+    pub port: u16,
+    pub unixsocket: Option<PathBuf>,
+    pub unixsocketperm: u32,
+    pub tcp_backlog: u32,
+    pub tcp_keepalive_secs: u32,
+    pub timeout_secs: u32,
+
+    pub protected_mode: bool,
+    /// Empty for none.
+    pub requirepass: Vec<u8>,
+    pub enable_protected_configs: Exposure,
+    pub enable_debug_command: Exposure,
+
+    pub databases: usize,
+    /// Absolute. The process does not move there; loading joins it to the other relative paths instead.
+    pub dir: PathBuf,
+    pub pidfile: Option<PathBuf>,
+    pub logfile: Option<PathBuf>,
+    pub loglevel: LogLevel,
+    pub slowlog_log_slower_than_us: i64,
+    pub slowlog_max_len: usize,
+
+    pub maxclients: usize,
+    pub maxmemory_clients: ClientMemory,
+    pub proto_max_bulk_len: usize,
+    pub client_query_buffer_limit: usize,
+    pub output_limits: OutputLimits,
+
+    pub maxmemory: u64,
+    pub maxmemory_policy: EvictionPolicy,
+    pub maxmemory_samples: usize,
+    pub lfu_log_factor: u32,
+    pub lfu_decay_minutes: u32,
+
+    pub hash_max_listpack_entries: usize,
+    pub hash_max_listpack_value: usize,
+    pub list_max_listpack_size: i64,
+    pub set_max_intset_entries: usize,
+    pub set_max_listpack_entries: usize,
+    pub set_max_listpack_value: usize,
+    pub zset_max_listpack_entries: usize,
+    pub zset_max_listpack_value: usize,
+
+    pub save: Vec<SavePoint>,
+    pub dbfilename: PathBuf,
+    pub rdbcompression: bool,
+    pub rdbchecksum: bool,
+    pub stop_writes_on_bgsave_error: bool,
+    pub appendonly: bool,
+    pub appendfsync: AppendFsync,
+    pub appendfilename: PathBuf,
+    pub appenddirname: PathBuf,
+    pub no_appendfsync_on_rewrite: bool,
+    pub auto_aof_rewrite_percentage: u32,
+    pub auto_aof_rewrite_min_size: u64,
+    pub aof_load_truncated: bool,
+
+    /// The directives that were set and have no field, by name.
+    untyped: BTreeMap<&'static str, Vec<u8>>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        const MB: u64 = 1 << 20;
+        Self {
+            file: None,
+
+            bind: vec![
+                BindAddress { ip: Ipv4Addr::LOCALHOST.into(), optional: false },
+                BindAddress { ip: Ipv6Addr::LOCALHOST.into(), optional: true },
+            ],
+            port: 6379,
+            unixsocket: None,
+            unixsocketperm: 0,
+            tcp_backlog: 511,
+            tcp_keepalive_secs: 300,
+            timeout_secs: 0,
+
+            protected_mode: true,
+            requirepass: Vec::new(),
+            enable_protected_configs: Exposure::No,
+            enable_debug_command: Exposure::No,
+
+            databases: 16,
+            dir: std::env::current_dir().unwrap_or_else(|_| ".".into()),
+            pidfile: None,
+            logfile: None,
+            loglevel: LogLevel::Notice,
+            slowlog_log_slower_than_us: 10_000,
+            slowlog_max_len: 128,
+
+            maxclients: 10_000,
+            maxmemory_clients: ClientMemory::Bytes(0),
+            proto_max_bulk_len: 512 << 20,
+            client_query_buffer_limit: 1 << 30,
+            output_limits: OutputLimits {
+                normal: OutputLimit::default(),
+                replica: OutputLimit { hard_bytes: 256 * MB, soft_bytes: 64 * MB, soft_secs: 60 },
+                pubsub: OutputLimit { hard_bytes: 32 * MB, soft_bytes: 8 * MB, soft_secs: 60 },
+            },
+
+            maxmemory: 0,
+            maxmemory_policy: EvictionPolicy::NoEviction,
+            maxmemory_samples: 5,
+            lfu_log_factor: 10,
+            lfu_decay_minutes: 1,
+
+            hash_max_listpack_entries: 512,
+            hash_max_listpack_value: 64,
+            list_max_listpack_size: -2,
+            set_max_intset_entries: 512,
+            set_max_listpack_entries: 128,
+            set_max_listpack_value: 64,
+            zset_max_listpack_entries: 128,
+            zset_max_listpack_value: 64,
+
+            save: Vec::new(),
+            dbfilename: "dump.rdb".into(),
+            rdbcompression: true,
+            rdbchecksum: true,
+            stop_writes_on_bgsave_error: true,
+            appendonly: false,
+            appendfsync: AppendFsync::EverySecond,
+            appendfilename: "appendonly.aof".into(),
+            appenddirname: "appendonlydir".into(),
+            no_appendfsync_on_rewrite: false,
+            auto_aof_rewrite_percentage: 100,
+            auto_aof_rewrite_min_size: 64 * MB,
+            aof_load_truncated: true,
+
+            untyped: BTreeMap::new(),
+        }
+    }
+}
+
+impl Config {
+    /// The bytes that all clients' buffers may hold together, if that is limited.
+    pub fn client_memory_budget(&self) -> Option<u64> {
+        let bytes = match self.maxmemory_clients {
+            ClientMemory::Bytes(bytes) => bytes,
+            ClientMemory::Percent(percent) => (u128::from(self.maxmemory) * u128::from(percent) / 100) as u64,
+        };
+        (bytes > 0).then_some(bytes)
+    }
+
+    pub fn log_filter(&self) -> log::LevelFilter {
+        self.loglevel.into()
+    }
+
+    pub fn policy_name(&self) -> &'static str {
+        self.maxmemory_policy.name()
+    }
+}

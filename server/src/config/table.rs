@@ -1,0 +1,396 @@
+//! Every directive of Redis 7.4, Redis 8.8 and Valkey 9.1.
+//!
+//! A row's first word is its [`Status`]; then come its name and aliases, its syntax, its field or
+//! default, and its help. After a change, `UPDATE_EXAMPLE=1 cargo test --lib config::example` writes
+//! `redis.conf.example` again.
+
+use slabline_storage::EvictionPolicy;
+
+use super::directive::Slot::{self, Kept};
+use super::directive::{Directive, Status, Traits};
+use super::syntax::Syntax::{self, Integer, OneOf, Size, Text, Word, Words, YesNo};
+use super::syntax::{
+    any_of, file_name, keyspace_events, oom_scores, percentiles, primary_address, shutdown_options, unchecked,
+};
+use super::values::{AppendFsync, Choice, DIR, Exposure, LogLevel, SOCKET_PERMISSIONS, Value};
+
+macro_rules! row_constructors {
+    ($($constructor:ident: $status:ident),*) => {$(
+        const fn $constructor(names: &'static str, syntax: Syntax, slot: Slot, _help: &'static str) -> Directive {
+            Directive {
+                names,
+                status: Status::$status,
+                syntax,
+                slot,
+                traits: Traits::empty(),
+                #[cfg(test)]
+                help: _help,
+            }
+        }
+    )*};
+}
+
+row_constructors!(working: Working, inert: Inert, coming: Coming, refused: Refused);
+
+macro_rules! field {
+    ($field:ident) => {
+        Slot::Field { get: |config| config.$field.text(), set: |config, text| config.$field.assign(text) }
+    };
+}
+
+const IMMUTABLE: Traits = Traits::IMMUTABLE;
+const PROTECTED: Traits = Traits::PROTECTED;
+const SENSITIVE: Traits = Traits::SENSITIVE;
+const HIDDEN: Traits = Traits::HIDDEN;
+const FILE_ONLY: Traits = Traits::FILE_ONLY;
+
+const INT_MAX: i64 = i32::MAX as i64;
+const INT: Syntax = Integer(0, INT_MAX);
+const POSITIVE_INT: Syntax = Integer(1, INT_MAX);
+const SIGNED_INT: Syntax = Integer(i32::MIN as i64, INT_MAX);
+const LONG: Syntax = Integer(0, i64::MAX);
+const POSITIVE_LONG: Syntax = Integer(1, i64::MAX);
+const LONG_OR_OFF: Syntax = Integer(-1, i64::MAX);
+const PORT: Syntax = Integer(0, 65535);
+const BYTES: Syntax = Size(0, i64::MAX as u64);
+const POSITIVE_BYTES: Syntax = Size(1, i64::MAX as u64);
+const MEGABYTE_OR_MORE: Syntax = Size(1 << 20, i64::MAX as u64);
+const LIST: Syntax = Words(unchecked);
+
+const YES: Slot = Kept("yes");
+const NO: Slot = Kept("no");
+const ZERO: Slot = Kept("0");
+const EMPTY: Slot = Kept("");
+
+#[rustfmt::skip]
+pub static SECTIONS: &[(&str, &[Directive])] = &[
+("Network", &[
+    working("bind", LIST, field!(bind),
+        "Addresses or host names to listen on. * is every IPv4 address and ::* every IPv6 one. With a \
+         leading -, an address that this machine lacks is skipped."),
+    working("port", PORT, field!(port), "The TCP port, or 0 for no TCP."),
+    working("unixsocket", Text, field!(unixsocket), "Listen on a Unix socket at this path too.").with(IMMUTABLE),
+    working("unixsocketperm", Text, SOCKET_PERMISSIONS,
+        "The Unix socket's permissions in octal, such as 770. 0 leaves them to the umask.").with(IMMUTABLE),
+    working("tcp-backlog", INT, field!(tcp_backlog),
+        "How many connections may wait to be accepted. The kernel caps it at somaxconn.").with(IMMUTABLE),
+    working("tcp-keepalive", INT, field!(tcp_keepalive_secs),
+        "Seconds of silence before TCP checks that a client is still there; 0 for never."),
+    working("timeout", INT, field!(timeout_secs), "Seconds after which an idle client is closed; 0 for never."),
+    coming("unixsocketgroup", Text, EMPTY, "The group that owns the Unix socket.").with(IMMUTABLE).with(HIDDEN),
+    coming("bind-source-addr", Text, EMPTY, "The local address of outgoing connections."),
+    coming("socket-mark-id", Integer(0, u32::MAX as i64), ZERO, "A firewall mark for the listeners.").with(IMMUTABLE),
+]),
+("Security", &[
+    working("protected-mode", YesNo, field!(protected_mode),
+        "While there is no password, serve only clients on loopback or the Unix socket."),
+    working("requirepass", Text, field!(requirepass), "The password that clients must give; empty for none.")
+        .with(SENSITIVE),
+    working("enable-protected-configs", OneOf(Exposure::NAMES), field!(enable_protected_configs),
+        "Who may change dir and dbfilename with CONFIG SET, and so choose where files go.").with(IMMUTABLE),
+    working("enable-debug-command", OneOf(Exposure::NAMES), field!(enable_debug_command), "Who may run DEBUG.")
+        .with(IMMUTABLE),
+    refused("user", LIST, EMPTY, "An ACL user: a name, then rules.").with(FILE_ONLY).with(SENSITIVE),
+    refused("aclfile", Text, EMPTY, "A file of ACL users.").with(IMMUTABLE),
+    refused("rename-command", LIST, EMPTY, "A command, then its new name, or \"\" to remove it.").with(FILE_ONLY),
+    coming("acl-pubsub-default", OneOf(&["allchannels", "resetchannels"]), Kept("resetchannels"),
+        "Whether a new user starts with every channel or none."),
+    coming("acllog-max-len", LONG, Kept("128"), "How many denials ACL LOG keeps."),
+    coming("hide-user-data-from-log", YesNo, NO, "Keep keys and values out of the log."),
+]),
+("Process and log", &[
+    working("include", Text, EMPTY,
+        "Read another config file at this point. A pattern such as conf.d/*.conf reads each match in order \
+         of name.").with(FILE_ONLY),
+    working("databases", POSITIVE_INT, field!(databases), "How many databases SELECT offers.").with(IMMUTABLE),
+    working("dir", Text, DIR, "The folder for data files, and the start of relative paths. It must exist.")
+        .with(PROTECTED),
+    working("pidfile", Text, field!(pidfile), "A file that holds the process id while the server runs.")
+        .with(IMMUTABLE),
+    working("logfile", Text, field!(logfile), "The file to log to; empty for the console.").with(IMMUTABLE),
+    working("loglevel", OneOf(LogLevel::NAMES), field!(loglevel), "The least important kind of message to log."),
+    coming("daemonize", YesNo, NO, "Leave the terminal and run in the background.").with(IMMUTABLE),
+    coming("supervised", OneOf(&["upstart", "systemd", "auto", "no"]), NO,
+        "The service manager to tell when the server is ready.").with(IMMUTABLE),
+    coming("syslog-enabled", YesNo, NO, "Log to syslog too.").with(IMMUTABLE),
+    coming("syslog-ident", Text, Kept("redis"), "The program name in syslog.").with(IMMUTABLE),
+    coming("syslog-facility",
+        OneOf(&["user", "local0", "local1", "local2", "local3", "local4", "local5", "local6", "local7"]),
+        Kept("local0"), "The syslog facility.").with(IMMUTABLE),
+    coming("log-format", OneOf(&["legacy", "logfmt", "json"]), Kept("legacy"), "The layout of log lines.").with(HIDDEN),
+    coming("log-timestamp-format", OneOf(&["legacy", "iso8601", "milliseconds"]), Kept("legacy"),
+        "The layout of times in the log.").with(HIDDEN),
+    coming("shutdown-on-sigint", Words(shutdown_options), Kept("default"), "The options of SHUTDOWN for SIGINT."),
+    coming("shutdown-on-sigterm", Words(shutdown_options), Kept("default"), "The options of SHUTDOWN for SIGTERM."),
+    coming("shutdown-timeout", INT, Kept("10"), "Seconds that a shutdown waits for replicas to catch up."),
+    coming("locale-collate", Text, EMPTY, "The locale by which SORT and scripts compare text."),
+    coming("availability-zone", Text, EMPTY, "A zone name for clients that prefer near servers.").with(HIDDEN),
+]),
+("Clients", &[
+    working("maxclients", Integer(1, u32::MAX as i64), field!(maxclients), "Connections beyond this many are refused."),
+    working("maxmemory-clients", Text, field!(maxmemory_clients),
+        "The most that all clients' buffers may hold before the largest are disconnected: a size, or a \
+         share of maxmemory such as 10%. 0 sets no limit."),
+    working("proto-max-bulk-len", MEGABYTE_OR_MORE, field!(proto_max_bulk_len), "The longest argument or string."),
+    working("client-query-buffer-limit", MEGABYTE_OR_MORE, field!(client_query_buffer_limit),
+        "A client with more unprocessed input than this is disconnected."),
+    working("client-output-buffer-limit", LIST, field!(output_limits),
+        "A class (normal, replica or pubsub), a hard size, a soft size and seconds. A client is disconnected \
+         when its unsent replies pass the hard size, or stay over the soft one that long. 0 sets no limit."),
+    coming("tracking-table-max-keys", LONG, Kept("1000000"), "How many keys client-side caching may track."),
+    coming("notify-keyspace-events", Word(keyspace_events), EMPTY, "Which changes to publish, a letter for each kind."),
+    coming("busy-reply-threshold lua-time-limit", LONG, Kept("5000"),
+        "Milliseconds that a script runs before other clients get BUSY."),
+    coming("lua-enable-deprecated-api", YesNo, NO, "Give scripts getfenv and setfenv.").with(IMMUTABLE).with(HIDDEN),
+]),
+("Memory", &[
+    working("maxmemory", Size(0, u64::MAX), field!(maxmemory), "The memory that data may use; 0 for no limit."),
+    working("maxmemory-policy", OneOf(EvictionPolicy::NAMES), field!(maxmemory_policy),
+        "What to evict at maxmemory: among keys with a TTL (volatile) or all keys, the least recently used \
+         (lru), least often used (lfu), least recently modified (lrm), soonest to expire (ttl) or any \
+         (random). With noeviction, writes that need memory fail."),
+    working("maxmemory-samples", Integer(1, 64), field!(maxmemory_samples),
+        "How widely eviction looks for a victim. More is slower and more exact."),
+    working("lfu-log-factor", INT, field!(lfu_log_factor),
+        "How slowly a key's use counter climbs. Higher values tell very hot keys apart."),
+    working("lfu-decay-time", INT, field!(lfu_decay_minutes),
+        "Idle minutes that take one off a key's use counter; 0 for never."),
+]),
+("Monitoring", &[
+    working("slowlog-log-slower-than commandlog-execution-slower-than", LONG_OR_OFF, field!(slowlog_log_slower_than_us),
+        "Microseconds from which a command enters SLOWLOG. 0 records all and -1 none."),
+    working("slowlog-max-len commandlog-slow-execution-max-len", LONG, field!(slowlog_max_len),
+        "How many entries SLOWLOG keeps."),
+    coming("slowlog-entry-max-argc", Integer(2, INT_MAX), Kept("32"), "How many arguments a SLOWLOG entry keeps."),
+    coming("slowlog-entry-max-string-len", POSITIVE_LONG, Kept("128"), "How many bytes of each argument it keeps."),
+    coming("latency-monitor-threshold", LONG, ZERO, "Milliseconds from which LATENCY records an event; 0 for never."),
+    coming("latency-tracking", YesNo, YES, "Keep a latency histogram for each command."),
+    coming("latency-tracking-info-percentiles", Words(percentiles), Kept("50 99 99.9"),
+        "The percentiles that INFO latencystats shows."),
+    coming("key-memory-histograms", YesNo, NO, "Count keys by their size in memory, for INFO."),
+    coming("commandlog-request-larger-than", LONG_OR_OFF, Kept("1048576"), "Bytes that make a request large.").with(HIDDEN),
+    coming("commandlog-reply-larger-than", LONG_OR_OFF, Kept("1048576"), "Bytes that make a reply large.").with(HIDDEN),
+    coming("commandlog-large-request-max-len", LONG, Kept("128"), "How many large requests to record.").with(HIDDEN),
+    coming("commandlog-large-reply-max-len", LONG, Kept("128"), "How many large replies to record.").with(HIDDEN),
+]),
+("Collections", &[
+    coming("hash-max-listpack-entries hash-max-ziplist-entries", LONG, field!(hash_max_listpack_entries),
+        "The most fields in a packed hash."),
+    coming("hash-max-listpack-value hash-max-ziplist-value", BYTES, field!(hash_max_listpack_value),
+        "The longest field or value in a packed hash."),
+    coming("list-max-listpack-size list-max-ziplist-size", SIGNED_INT, field!(list_max_listpack_size),
+        "The most elements in a packed list, or -1 to -5 for 4, 8, 16, 32 or 64 KB."),
+    coming("set-max-intset-entries", LONG, field!(set_max_intset_entries), "The most members in a packed set of integers."),
+    coming("set-max-listpack-entries", LONG, field!(set_max_listpack_entries), "The most members in any other packed set."),
+    coming("set-max-listpack-value", BYTES, field!(set_max_listpack_value), "The longest member in a packed set."),
+    coming("zset-max-listpack-entries zset-max-ziplist-entries", LONG, field!(zset_max_listpack_entries),
+        "The most members in a packed sorted set."),
+    coming("zset-max-listpack-value zset-max-ziplist-value", BYTES, field!(zset_max_listpack_value),
+        "The longest member in a packed sorted set."),
+    coming("hll-sparse-max-bytes", BYTES, Kept("3000"), "The size at which a HyperLogLog turns dense."),
+    coming("stream-node-max-bytes", BYTES, Kept("4096"), "The most bytes in a page of a stream."),
+    coming("stream-node-max-entries", LONG, Kept("100"), "The most entries in a page of a stream."),
+    coming("stream-idmp-duration", Integer(1, 86400), Kept("100"), "Seconds that a stream remembers a producer's message id."),
+    coming("stream-idmp-maxsize", Integer(1, 10000), Kept("100"), "How many such ids it remembers for each producer."),
+]),
+("Persistence", &[
+    coming("save", LIST, field!(save),
+        "Pairs of seconds and changes: take a snapshot once both have been reached since the last one. \
+         Lines add up, and \"\" clears them.").with(Traits::CUMULATIVE),
+    coming("dbfilename", Word(|name| file_name("dbfilename", name)), field!(dbfilename), "The snapshot's name in dir.")
+        .with(PROTECTED),
+    coming("rdbcompression", YesNo, field!(rdbcompression), "Compress long strings in snapshots."),
+    coming("rdbchecksum", YesNo, field!(rdbchecksum), "Write and check the checksum of snapshots.").with(IMMUTABLE),
+    coming("stop-writes-on-bgsave-error", YesNo, field!(stop_writes_on_bgsave_error),
+        "Refuse writes while snapshots are failing."),
+    coming("sanitize-dump-payload", OneOf(&["no", "yes", "clients"]), NO, "When to check loaded values in depth."),
+    coming("rdb-version-check", OneOf(&["strict", "relaxed"]), Kept("strict"),
+        "Whether to try a snapshot of an unknown version.").with(HIDDEN),
+    refused("appendonly", YesNo, field!(appendonly), "Log every write, and replay the log at start-up."),
+    coming("appendfsync", OneOf(AppendFsync::NAMES), field!(appendfsync),
+        "When the log is synced to disk: each second, before each reply, or when the kernel chooses."),
+    coming("appendfilename", Word(|name| file_name("appendfilename", name)), field!(appendfilename),
+        "How the names of the log's files begin.").with(IMMUTABLE),
+    coming("appenddirname", Word(|name| file_name("appenddirname", name)), field!(appenddirname),
+        "The log's folder in dir.").with(IMMUTABLE),
+    coming("no-appendfsync-on-rewrite", YesNo, field!(no_appendfsync_on_rewrite),
+        "Do not sync the log during a snapshot or rewrite."),
+    coming("auto-aof-rewrite-percentage", INT, field!(auto_aof_rewrite_percentage),
+        "Rewrite the log when it has grown by this much since the last rewrite; 0 for never."),
+    coming("auto-aof-rewrite-min-size", BYTES, field!(auto_aof_rewrite_min_size), "A smaller log is not rewritten unasked."),
+    coming("aof-load-truncated", YesNo, field!(aof_load_truncated), "Start even if the log's last write was cut short."),
+    coming("aof-load-corrupt-tail-max-size", LONG, ZERO, "How many damaged bytes may be cut off the log's end."),
+    coming("aof-use-rdb-preamble", YesNo, YES, "Begin a rewritten log with a snapshot instead of commands."),
+    coming("aof-timestamp-enabled", YesNo, NO, "Note the time in the log, so that it can be cut at a moment."),
+]),
+("Replication", &[
+    refused("replicaof slaveof", Words(primary_address), EMPTY, "The host and port of a primary to follow.").with(IMMUTABLE),
+    coming("masterauth primaryauth", Text, EMPTY, "The password to give the primary.").with(SENSITIVE),
+    coming("masteruser primaryuser", Text, EMPTY, "The user to log in as on the primary.").with(SENSITIVE),
+    coming("replica-read-only slave-read-only", YesNo, YES, "A replica refuses its clients' writes."),
+    coming("replica-serve-stale-data slave-serve-stale-data", YesNo, YES, "A replica answers while its link is down."),
+    coming("replica-priority slave-priority", INT, Kept("100"), "Sentinel promotes the lowest first, and never 0."),
+    coming("replica-announced", YesNo, YES, "Sentinel tells clients about this replica."),
+    coming("replica-announce-ip slave-announce-ip", Text, EMPTY, "The address that a replica reports as its own."),
+    coming("replica-announce-port slave-announce-port", PORT, ZERO, "The port that a replica reports as its own."),
+    coming("replica-ignore-maxmemory slave-ignore-maxmemory", YesNo, YES, "A replica leaves eviction to its primary."),
+    coming("replica-ignore-disk-write-errors", YesNo, NO, "A replica goes on when it cannot log a write."),
+    coming("replica-full-sync-buffer-limit", BYTES, ZERO, "The writes that a replica may buffer during a full sync."),
+    coming("min-replicas-to-write min-slaves-to-write", INT, ZERO, "Refuse writes with fewer healthy replicas than this."),
+    coming("min-replicas-max-lag min-slaves-max-lag", INT, Kept("10"), "Seconds that a healthy replica may be silent."),
+    coming("repl-backlog-size", POSITIVE_BYTES, Kept("1048576"), "The recent writes kept for replicas that reconnect."),
+    coming("repl-backlog-ttl", LONG, Kept("3600"), "Seconds without replicas after which the backlog is freed."),
+    coming("repl-timeout", POSITIVE_INT, Kept("60"), "Seconds of silence that end a replication link."),
+    coming("repl-ping-replica-period repl-ping-slave-period", POSITIVE_INT, Kept("10"), "Seconds between pings to replicas."),
+    coming("repl-disable-tcp-nodelay", YesNo, NO, "Send replicas fewer packets, a little later."),
+    coming("repl-diskless-sync", YesNo, YES, "Stream a full sync without writing a file first."),
+    coming("repl-diskless-sync-delay", INT, Kept("5"), "Seconds to wait for more replicas to share a full sync."),
+    coming("repl-diskless-sync-max-replicas", INT, ZERO, "Stop that wait once this many have come."),
+    coming("repl-diskless-load", OneOf(&["disabled", "on-empty-db", "swapdb", "flushdb"]), Kept("disabled"),
+        "When a replica loads a full sync straight from the socket."),
+    coming("rdb-del-sync-files", YesNo, NO, "Delete a full sync's file when persistence is off."),
+    coming("propagation-error-behavior", OneOf(&["ignore", "panic", "panic-on-replicas"]), Kept("ignore"),
+        "What to do when a replicated or logged command fails."),
+    coming("import-mode", YesNo, NO, "Pause expiry and eviction while a tool copies data in.").with(HIDDEN),
+]),
+("TLS", &[
+    refused("tls-port", PORT, ZERO, "The port for TLS connections, or 0 for none."),
+    refused("tls-replication", YesNo, NO, "Reach the primary over TLS."),
+    refused("tls-cluster", YesNo, NO, "Reach other cluster nodes over TLS."),
+    coming("tls-cert-file", Text, EMPTY, "The server's certificate chain, in PEM."),
+    coming("tls-key-file", Text, EMPTY, "The server's private key, in PEM."),
+    coming("tls-key-file-pass", Text, EMPTY, "The passphrase of the server's key.").with(SENSITIVE),
+    coming("tls-client-cert-file", Text, EMPTY, "Another certificate, for outgoing connections."),
+    coming("tls-client-key-file", Text, EMPTY, "The private key for outgoing connections."),
+    coming("tls-client-key-file-pass", Text, EMPTY, "The passphrase of that key.").with(SENSITIVE),
+    coming("tls-ca-cert-file", Text, EMPTY, "A file of the authorities to trust."),
+    coming("tls-ca-cert-dir", Text, EMPTY, "A folder of the authorities to trust."),
+    coming("tls-auth-clients", OneOf(&["no", "yes", "optional"]), YES, "Whether clients must show a certificate."),
+    coming("tls-auth-clients-user", OneOf(&["CN", "off"]), Kept("off"), "The certificate field that names a client's user."),
+    coming("tls-protocols", Text, EMPTY, "The TLS versions to allow."),
+    coming("tls-ciphers", Text, EMPTY, "The ciphers to allow up to TLS 1.2."),
+    coming("tls-ciphersuites", Text, EMPTY, "The ciphers to allow in TLS 1.3."),
+    coming("tls-prefer-server-ciphers", YesNo, NO, "Choose a cipher by the server's order, not the client's."),
+    coming("tls-dh-params-file", Text, EMPTY, "Parameters for finite-field Diffie-Hellman."),
+    coming("tls-session-caching", YesNo, YES, "Let clients resume sessions."),
+    coming("tls-session-cache-size", INT, Kept("20480"), "How many sessions to remember."),
+    coming("tls-session-cache-timeout", INT, Kept("300"), "Seconds to remember a session."),
+    coming("tls-auto-reload-interval", INT, ZERO, "Seconds between checks for new certificates.").with(HIDDEN),
+]),
+("Cluster, Sentinel, modules and RDMA", &[
+    refused("cluster-enabled", YesNo, NO, "Run as a node of a cluster.").with(IMMUTABLE),
+    refused("sentinel", LIST, EMPTY, "A setting of a Sentinel process.").with(FILE_ONLY).with(SENSITIVE),
+    refused("loadmodule", LIST, EMPTY, "A module's library, then its arguments.").with(FILE_ONLY),
+    refused("rdma-port", PORT, ZERO, "The port for RDMA connections, or 0 for none.").with(HIDDEN),
+    coming("enable-module-command", OneOf(Exposure::NAMES), NO, "Who may run MODULE.").with(IMMUTABLE),
+    coming("rdma-bind", LIST, EMPTY, "The addresses for RDMA.").with(HIDDEN),
+    coming("rdma-rx-size", BYTES, Kept("1048576"), "The size of an RDMA receive buffer.").with(HIDDEN),
+    coming("rdma-completion-vector", SIGNED_INT, Kept("-1"), "The interrupt vector for RDMA.").with(HIDDEN),
+    coming("cluster-config-file", Text, Kept("nodes.conf"), "Where a node stores its view of the cluster.").with(IMMUTABLE),
+    coming("cluster-port", PORT, ZERO, "The port for traffic between nodes.").with(IMMUTABLE),
+    coming("cluster-node-timeout", LONG, Kept("15000"), "Milliseconds of silence that make a node suspect."),
+    coming("cluster-require-full-coverage", YesNo, YES, "Stop serving while any slot has no node."),
+    coming("cluster-allow-reads-when-down", YesNo, NO, "Serve reads while the cluster is down."),
+    coming("cluster-allow-pubsubshard-when-down", YesNo, YES, "Serve shard channels while the cluster is down."),
+    coming("cluster-allow-replica-migration", YesNo, YES, "Let replicas move to a primary that has none."),
+    coming("cluster-migration-barrier", INT, Kept("1"), "How many replicas must stay behind when one moves."),
+    coming("cluster-replica-no-failover cluster-slave-no-failover", YesNo, NO, "This replica never takes over unasked."),
+    coming("cluster-replica-validity-factor cluster-slave-validity-factor", INT, Kept("10"),
+        "How many node timeouts out of date a replica may be and still take over."),
+    coming("cluster-announce-ip", Text, EMPTY, "The address that a node advertises."),
+    coming("cluster-announce-hostname", Text, EMPTY, "The host name that a node advertises."),
+    coming("cluster-announce-human-nodename", Text, EMPTY, "A node's name in logs."),
+    coming("cluster-announce-port", PORT, ZERO, "The plain port that a node advertises."),
+    coming("cluster-announce-tls-port", PORT, ZERO, "The TLS port that a node advertises."),
+    coming("cluster-announce-bus-port", PORT, ZERO, "The port that a node advertises to its peers."),
+    coming("cluster-announce-client-ipv4", Text, EMPTY, "The IPv4 address advertised to clients alone.").with(HIDDEN),
+    coming("cluster-announce-client-ipv6", Text, EMPTY, "The IPv6 address advertised to clients alone.").with(HIDDEN),
+    coming("cluster-announce-client-port", PORT, ZERO, "The plain port advertised to clients alone.").with(HIDDEN),
+    coming("cluster-announce-client-tls-port", PORT, ZERO, "The TLS port advertised to clients alone.").with(HIDDEN),
+    coming("cluster-preferred-endpoint-type", OneOf(&["ip", "hostname", "unknown-endpoint"]), Kept("ip"),
+        "How redirections name a node."),
+    coming("cluster-link-sendbuf-limit", BYTES, ZERO, "The most unsent bytes for one peer."),
+    coming("cluster-compatibility-sample-ratio", Integer(0, 100), ZERO, "The percentage of commands checked for cluster fitness."),
+    coming("cluster-slot-stats-enabled", Words(|kinds| any_of(&["no", "yes", "cpu", "net", "mem"], kinds)), NO,
+        "Which statistics to keep for each slot."),
+    coming("cluster-slot-migration-handoff-max-lag-bytes", BYTES, Kept("1048576"), "The lag at which a moving slot changes hands."),
+    coming("cluster-slot-migration-write-pause-timeout", LONG, Kept("10000"), "Milliseconds that this handover may pause writes."),
+    coming("cluster-slot-migration-sync-buffer-drain-timeout", LONG, Kept("60000"),
+        "Milliseconds that a slot's new node has to catch up.").with(HIDDEN),
+    coming("cluster-slot-migration-max-archived-tasks", POSITIVE_INT, Kept("32"), "How many slot moves Redis remembers.").with(HIDDEN),
+    coming("cluster-slot-migration-log-max-len", LONG, Kept("1000"), "How many slot moves Valkey remembers.").with(HIDDEN),
+    coming("slot-migration-max-failover-repl-bytes", Text, ZERO, "The lag at which Valkey hands a slot over.").with(HIDDEN),
+    coming("cluster-ping-interval", LONG, ZERO, "Milliseconds between pings to a peer.").with(HIDDEN),
+    coming("cluster-blacklist-ttl", LONG, Kept("60"), "Seconds that a forgotten node stays out.").with(HIDDEN),
+    coming("cluster-manual-failover-timeout", POSITIVE_INT, Kept("5000"), "Milliseconds allowed for a manual failover.").with(HIDDEN),
+    coming("cluster-databases", POSITIVE_INT, Kept("1"), "How many databases a cluster has.").with(IMMUTABLE).with(HIDDEN),
+    coming("cluster-config-save-behavior", OneOf(&["sync", "best-effort"]), Kept("sync"),
+        "Whether a node stops if it cannot store its view.").with(HIDDEN),
+]),
+("Internals of Redis and Valkey", &[
+    inert("hz", INT, Kept("10"), "How many times a second Redis does its chores."),
+    inert("dynamic-hz", YesNo, YES, "Redis raises hz with the number of clients."),
+    inert("io-threads", POSITIVE_INT, Kept("1"), "Redis's threads for sockets.").with(IMMUTABLE),
+    inert("io-threads-do-reads", YesNo, NO, "Those threads read as well as write.").with(IMMUTABLE).with(HIDDEN),
+    inert("events-per-io-thread", INT, Kept("2"), "The load at which Valkey wakes another thread.").with(HIDDEN),
+    inert("lookahead", POSITIVE_INT, Kept("16"), "How many pipelined commands Redis parses ahead."),
+    inert("prefetch-batch-max-size", Integer(0, 128), Kept("16"), "How many keys Redis prefetches together.").with(HIDDEN),
+    inert("max-new-connections-per-cycle", Integer(1, 1000), Kept("10"), "Connections that Redis accepts in one turn."),
+    inert("max-new-tls-connections-per-cycle", Integer(1, 1000), Kept("1"), "TLS connections that Redis accepts in one turn."),
+    inert("mptcp", YesNo, NO, "Valkey offers clients multipath TCP.").with(IMMUTABLE).with(HIDDEN),
+    inert("repl-mptcp", YesNo, NO, "Valkey replicates over multipath TCP.").with(IMMUTABLE).with(HIDDEN),
+    inert("repl-rdb-channel", YesNo, YES, "Redis sends a full sync on a second connection.").with(HIDDEN),
+    inert("dual-channel-replication-enabled", YesNo, NO, "Valkey sends a full sync on a second connection.").with(HIDDEN),
+    inert("lazyfree-lazy-eviction", YesNo, NO, "Redis frees evicted values in the background."),
+    inert("lazyfree-lazy-expire", YesNo, NO, "Redis frees expired values in the background."),
+    inert("lazyfree-lazy-server-del", YesNo, NO, "Redis frees overwritten values in the background."),
+    inert("lazyfree-lazy-user-del", YesNo, NO, "Redis treats DEL as UNLINK."),
+    inert("lazyfree-lazy-user-flush", YesNo, NO, "Redis flushes in the background."),
+    inert("replica-lazy-flush slave-lazy-flush", YesNo, NO, "Redis frees a replica's old data in the background."),
+    inert("lazyexpire-nested-arbitrary-keys", YesNo, YES, "Redis expires keys that SCAN meets in a script.").with(HIDDEN),
+    inert("active-expire-effort", Integer(1, 10), Kept("1"), "How hard Redis looks for expired keys."),
+    inert("maxmemory-eviction-tenacity", Integer(0, 100), Kept("10"), "How long Redis evicts before it serves again."),
+    inert("activerehashing", YesNo, YES, "Redis resizes tables in idle time."),
+    inert("hash-seed", Text, EMPTY, "A fixed seed for Valkey's tables.").with(IMMUTABLE).with(HIDDEN),
+    inert("activedefrag", YesNo, NO, "Redis defragments its heap."),
+    inert("active-defrag-ignore-bytes", POSITIVE_BYTES, Kept("104857600"), "The waste below which Redis does not defragment."),
+    inert("active-defrag-threshold-lower", Integer(0, 1000), Kept("10"), "The percentage of waste at which it begins."),
+    inert("active-defrag-threshold-upper", Integer(0, 1000), Kept("100"), "The percentage of waste at which it works hardest."),
+    inert("active-defrag-cycle-min", Integer(1, 99), Kept("1"), "The least percentage of CPU for defragmenting."),
+    inert("active-defrag-cycle-max", Integer(1, 99), Kept("25"), "The greatest percentage of CPU for defragmenting."),
+    inert("active-defrag-cycle-us", INT, Kept("500"), "Microseconds in one step of defragmenting.").with(HIDDEN),
+    inert("active-defrag-max-scan-fields", POSITIVE_LONG, Kept("1000"), "The largest collection defragmented in one step."),
+    inert("jemalloc-bg-thread", YesNo, YES, "Redis's allocator returns memory from a thread."),
+    inert("disable-thp", YesNo, YES, "Redis turns huge pages off, to keep forks cheap.").with(IMMUTABLE),
+    inert("oom-score-adj", OneOf(&["no", "yes", "relative", "absolute"]), NO, "Redis ranks its processes for the OOM killer."),
+    inert("oom-score-adj-values", Words(oom_scores), Kept("0 200 800"), "The ranks of a primary, a replica and a fork."),
+    inert("server-cpulist server_cpulist", Text, EMPTY, "The CPUs for Redis's main and socket threads.").with(IMMUTABLE),
+    inert("bio-cpulist bio_cpulist", Text, EMPTY, "The CPUs for Redis's background threads.").with(IMMUTABLE),
+    inert("aof-rewrite-cpulist aof_rewrite_cpulist", Text, EMPTY, "The CPUs for Redis's rewrite fork.").with(IMMUTABLE),
+    inert("bgsave-cpulist bgsave_cpulist", Text, EMPTY, "The CPUs for Redis's snapshot fork.").with(IMMUTABLE),
+    inert("aof-rewrite-incremental-fsync", YesNo, YES, "Redis syncs a rewritten log piece by piece."),
+    inert("rdb-save-incremental-fsync", YesNo, YES, "Redis syncs a snapshot piece by piece."),
+    inert("list-compress-depth", INT, ZERO, "Redis compresses a list but for this many nodes at each end."),
+    inert("array-slice-size", Integer(256, 65536), Kept("4096"), "The elements in a slice of a Redis array."),
+    inert("array-sparse-kmax", Integer(0, 256), Kept("10"), "The elements above which a slice turns dense."),
+    inert("array-sparse-kmin", Integer(0, 256), Kept("5"), "The elements below which a slice turns sparse."),
+    inert("vset-force-single-threaded-execution", YesNo, NO, "Redis searches vector sets on its main thread."),
+    inert("always-show-logo", YesNo, NO, "Redis draws its logo in log files too.").with(IMMUTABLE),
+    inert("set-proc-title", YesNo, YES, "Redis changes its title in ps.").with(IMMUTABLE),
+    inert("proc-title-template", Text, Kept("{title} {listen-addr} {server-mode}"), "Redis's title in ps."),
+    inert("ignore-warnings", Text, EMPTY, "Kernel faults despite which Redis starts."),
+    inert("extended-redis-compatibility", YesNo, NO, "Valkey calls itself Redis.").with(HIDDEN),
+    inert("crash-log-enabled", YesNo, YES, "Redis writes a report when it crashes."),
+    inert("crash-memcheck-enabled", YesNo, YES, "Redis tests memory for that report."),
+    inert("use-exit-on-panic", YesNo, NO, "Redis exits on a panic instead of aborting.").with(HIDDEN),
+    inert("watchdog-period", INT, ZERO, "Milliseconds of stall after which Redis logs its stack.").with(HIDDEN),
+    inert("aof-disable-auto-gc", YesNo, NO, "Redis keeps old log files, for its tests.").with(HIDDEN),
+    inert("rdb-key-save-delay", SIGNED_INT, ZERO, "Redis saves slowly, for its tests.").with(HIDDEN),
+    inert("key-load-delay", SIGNED_INT, ZERO, "Redis loads slowly, for its tests.").with(HIDDEN),
+    inert("loading-process-events-interval-bytes", Integer(1024, INT_MAX), Kept("524288"),
+        "Bytes that Redis loads between looks at its clients.").with(HIDDEN),
+    inert("list-max-ziplist-entries", Text, EMPTY, "A list limit that Redis itself ignores.").with(FILE_ONLY),
+    inert("list-max-ziplist-value", Text, EMPTY, "Another list limit that Redis itself ignores.").with(FILE_ONLY),
+    inert("lua-replicate-commands", Text, EMPTY, "A script setting that Redis itself ignores.").with(FILE_ONLY),
+]),
+];
