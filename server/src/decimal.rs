@@ -82,7 +82,7 @@ pub fn parse_double(text: &[u8]) -> Option<f64> {
     let magnitude = match str::from_utf8(text).ok()?.parse::<f64>() {
         Ok(value) if value.is_finite() && value != 0.0 => return Some(value),
         Ok(_) if is_infinity(unsigned) => f64::INFINITY,
-        Ok(_) => Literal::scan(unsigned)?.is_zero().then_some(0.0)?,
+        Ok(limit) => Literal::scan(unsigned)?.may_round_to_zero_or_infinity().then_some(limit.abs())?,
         Err(_) => f64::from_bits(Literal::scan(unsigned)?.round::<Double>()?.to_bits() as u64),
     };
     Some(if is_negative { -magnitude } else { magnitude })
@@ -141,6 +141,17 @@ impl<'a> Literal<'a> {
         self.whole.iter().chain(self.fraction).all(|&digit| digit == b'0')
     }
 
+    /// The power of ten of a decimal's last digit.
+    fn power(&self) -> i64 {
+        self.exponent - self.fraction.len() as i64
+    }
+
+    /// Redis 8.8 checks the range of a score only if it has many digits or an extreme exponent.
+    fn may_round_to_zero_or_infinity(&self) -> bool {
+        let digits = self.whole.iter().chain(self.fraction).skip_while(|&&digit| digit == b'0').count();
+        digits == 0 || (digits <= 19 && (-342..=308).contains(&self.power()))
+    }
+
     /// The nearest float, unless the number overflows or vanishes.
     fn round<F: Float>(&self) -> Option<F> {
         let (whole, fraction) = (str::from_utf8(self.whole).ok()?, str::from_utf8(self.fraction).ok()?);
@@ -151,7 +162,7 @@ impl<'a> Literal<'a> {
 
     /// The result of [`Self::round`] by one multiplication or division, where 128 bits are enough.
     fn round_short_decimal(&self) -> Option<X87DoubleExtended> {
-        let power = self.exponent - self.fraction.len() as i64;
+        let power = self.power();
         let digit_count = self.whole.len() + self.fraction.len();
         if self.is_hex || digit_count > u128::MAX.ilog10() as usize || power.unsigned_abs() > MAX_EXACT_POWER
         {
@@ -286,8 +297,11 @@ mod tests {
             ("-Inf", Some(f64::NEG_INFINITY)),
             ("1e-320", Some(1e-320)),
             ("-0x1p-1074", Some(-5e-324)),
+            ("2e308", Some(f64::INFINITY)),
+            ("2.0000000000000000000e308", None),
             ("1e309", None),
-            ("1e-400", None),
+            ("1e-342", Some(0.0)),
+            ("1e-343", None),
             ("0x1p1024", None),
         ] {
             assert_eq!(parse_double(text.as_bytes()).map(f64::to_bits), score.map(f64::to_bits), "{text}");

@@ -182,7 +182,7 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
         "The most elements in a packed list, or -1 to -5 for 4, 8, 16, 32 or 64 KB."),
     coming("set-max-intset-entries", LONG, field!(set_max_intset_entries), "The most members in a packed set of integers."),
     coming("set-max-listpack-entries", LONG, field!(set_max_listpack_entries), "The most members in any other packed set."),
-    coming("set-max-listpack-value", BYTES, field!(set_max_listpack_value), "The longest member in a packed set."),
+    coming("set-max-listpack-value", LONG, field!(set_max_listpack_value), "The longest member in a packed set."),
     coming("zset-max-listpack-entries zset-max-ziplist-entries", LONG, field!(zset_max_listpack_entries),
         "The most members in a packed sorted set."),
     coming("zset-max-listpack-value zset-max-ziplist-value", BYTES, field!(zset_max_listpack_value),

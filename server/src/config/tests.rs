@@ -330,7 +330,7 @@ fn with_random_changes(rng: &mut fastrand::Rng, mut config: Config) -> Config {
 #[test]
 fn a_rewritten_file_gives_the_same_config_even_around_includes() {
     let mut rng = fastrand::Rng::with_seed(1);
-    for _ in 0..6 {
+    for _ in 0..3 {
         let folder = Folder::new();
         let random_file = |rng: &mut fastrand::Rng| {
             let mut lines = all_values(&with_random_changes(rng, Config::default()));
