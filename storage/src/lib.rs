@@ -1,5 +1,35 @@
-//! Slabline's store. Nothing here knows of sockets, files or the clock.
+//! Slabline's store. Nothing here knows of sockets, files or the clock: time is passed in.
+//!
+//! [`Store`] reads keys as [`Item`]s and changes them through an [`Entry`]. All work that grows with
+//! the data is done in short steps, by [`Store::maintain`] and [`Store::snapshot_step`].
 
+mod element;
+mod entry;
+mod eviction;
+mod expiry;
+mod heap;
+mod index;
+mod item;
+mod journal;
+mod key;
+mod keyspace;
+mod layout;
+mod maintenance;
+mod memory;
 mod settings;
+mod snapshot;
+mod store;
+mod usage;
+mod wheel;
 
-pub use settings::EvictionPolicy;
+pub use element::{Text, parse_int};
+pub use entry::{Entry, Expiry};
+pub use eviction::OutOfMemory;
+pub use item::{Item, OwnedItem, Str, Value, WrongType};
+pub use journal::{Change, Event, Journal};
+pub use key::{Key, KeyHash};
+pub use maintenance::Load;
+pub use memory::{Blob, Reclaimer};
+pub use settings::{EvictionPolicy, Settings};
+pub use snapshot::SavedItems;
+pub use store::{Stats, Store, Summary};

@@ -1,0 +1,269 @@
+//! The write path. Every change to a key goes through an [`Entry`], which does the bookkeeping:
+//! it saves the old value for a running snapshot, accounts for memory, and records the change.
+
+use std::ops::Range;
+
+use crate::element::{int_width, parse_int, write_int};
+use crate::heap::Object;
+use crate::item::{Item, OwnedItem, Str, WrongType};
+use crate::journal::Event;
+use crate::key::Key;
+use crate::keyspace::{Keyspace, Place};
+use crate::layout::{self, Kind, MAX_PAYLOAD_BYTES, OBJECT_ID_BYTES};
+use crate::memory::Blob;
+use crate::store::Common;
+
+/// What becomes of a key's deadline when its value is replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expiry {
+    Never,
+    Keep,
+    /// In Unix milliseconds.
+    At(i64),
+}
+
+impl From<Option<i64>> for Expiry {
+    fn from(deadline_ms: Option<i64>) -> Self {
+        deadline_ms.map_or(Self::Never, Self::At)
+    }
+}
+
+/// A key, present or not, that has been looked up for writing.
+pub struct Entry<'a> {
+    pub(crate) keyspace: &'a mut Keyspace,
+    pub(crate) common: &'a mut Common,
+    pub(crate) key: Key<'a>,
+    pub(crate) place: Option<Place>,
+}
+
+impl Entry<'_> {
+    /// Strings longer than this are kept as a [`Blob`].
+    pub const MAX_SHORT_STRING_BYTES: usize = MAX_PAYLOAD_BYTES;
+
+    #[inline(always)]
+    pub fn exists(&self) -> bool {
+        self.place.is_some()
+    }
+
+    #[inline(always)]
+    pub fn item(&self) -> Option<Item<'_>> {
+        self.place.map(|place| self.keyspace.contents.item(place.chunk))
+    }
+
+    #[inline(always)]
+    pub fn string(&self) -> Result<Option<Str<'_>>, WrongType> {
+        self.item().map(Item::string).transpose()
+    }
+
+    #[inline(always)]
+    pub fn deadline_ms(&self) -> Option<i64> {
+        self.item()?.deadline_ms()
+    }
+
+    /// Counts the lookup as a hit or a miss, for a command that also returns the value.
+    #[inline]
+    pub fn count_as_read(&mut self) {
+        self.common.stats.count_lookup(self.exists());
+    }
+
+    /// Replaces any value with a string.
+    #[inline(always)]
+    pub fn set_string(&mut self, bytes: &[u8], expiry: Expiry) {
+        match parse_int(bytes) {
+            Some(value) => self.set_int(value, expiry),
+            None => self.set_payload(Kind::String, bytes, expiry),
+        }
+    }
+
+    #[inline]
+    pub fn set_int(&mut self, value: i64, expiry: Expiry) {
+        write_int(self.replace(Kind::Int, int_width(value), expiry), value);
+    }
+
+    /// As [`Self::set_string`], but a long string is not copied.
+    pub fn set_blob(&mut self, blob: Blob, expiry: Expiry) {
+        if blob.len() > MAX_PAYLOAD_BYTES {
+            self.set_object(Object::Bytes(Kind::String, blob), expiry);
+        } else {
+            self.set_string(&blob, expiry);
+        }
+    }
+
+    /// Changes `range` of a string in place. The string is created, or lengthened with zeros, to reach it.
+    #[inline]
+    pub fn edit_string<T>(
+        &mut self,
+        range: Range<usize>,
+        edit: impl FnOnce(&mut [u8]) -> T,
+    ) -> Result<T, WrongType> {
+        let len = match self.string()? {
+            Some(Str::Int(value)) => {
+                let digits = Str::Int(value).text();
+                self.set_payload(Kind::String, &digits, Expiry::Keep);
+                digits.len()
+            }
+            Some(string) => string.text().len(),
+            None => self.replace(Kind::String, 0, Expiry::Never).len(),
+        };
+        if range.end > len {
+            let is_inline = range.end <= MAX_PAYLOAD_BYTES;
+            self.splice(len..len, range.end - len, |added| {
+                if is_inline {
+                    added.fill(0)
+                }
+            });
+        }
+        Ok(self.splice(range.clone(), range.len(), edit))
+    }
+
+    /// Sets or clears the deadline of a key that exists. A deadline that has passed is stored like any other.
+    pub fn set_deadline(&mut self, deadline_ms: Option<i64>) {
+        let Some(mut place) = self.place else { return };
+        self.begin_change();
+        let old = self.keyspace.contents.item(place.chunk);
+        let (old_ms, field) = (old.deadline_ms(), layout::deadline_range(old.chunk));
+        let new_ms = deadline_ms.map(|ms| ms.max(0));
+        self.keyspace.resize(&mut place, field, layout::deadline_bytes(new_ms));
+        self.write_deadline(place, old_ms, new_ms);
+    }
+
+    /// Deletes the key, and says whether it existed.
+    #[inline]
+    pub fn remove(&mut self) -> bool {
+        self.place.take().map(|place| self.keyspace.remove(place, Event::Deleted, self.common)).is_some()
+    }
+
+    /// Deletes the key, and returns what it held.
+    pub fn take(&mut self) -> Option<OwnedItem> {
+        let item = self.item()?;
+        let taken = OwnedItem { stamp: Some(layout::stamp(item.chunk)), ..item.to_owned() };
+        // The copy shares the value, so there is nothing for the reclaimer to free.
+        if item.object().is_some() {
+            self.keyspace.preserve(self.place?.chunk, self.common);
+            self.edit_object(|object| *object = Object::Bytes(Kind::String, Vec::new().into()));
+        }
+        self.remove();
+        Some(taken)
+    }
+
+    /// Replaces any value and deadline with those taken or copied from another key.
+    pub fn put(&mut self, item: OwnedItem) {
+        match item.contents {
+            Object::Bytes(kind, bytes) if bytes.len() <= MAX_PAYLOAD_BYTES => {
+                self.set_payload(kind, &bytes, item.deadline_ms.into());
+            }
+            object => self.set_object(object, item.deadline_ms.into()),
+        }
+        self.set_stamp(item.stamp.unwrap_or_else(|| self.common.clock.new_stamp(&self.common.settings)));
+    }
+
+    fn set_stamp(&mut self, stamp: u32) {
+        if let Some(place) = self.place {
+            layout::set_stamp(self.keyspace.contents.slab.bytes_mut(place.chunk), stamp);
+        }
+    }
+
+    /// Comes before every change, other than removal.
+    #[inline(always)]
+    pub(crate) fn begin_change(&mut self) {
+        if let Some(place) = self.place {
+            self.keyspace.preserve(place.chunk, self.common);
+            if self.common.settings.policy.ignores_reads() {
+                self.keyspace.touch(place.chunk, self.common);
+            }
+        }
+        self.common.journal.record(Event::Written, self.common.selected, self.key.bytes);
+    }
+
+    #[inline(always)]
+    fn write_deadline(&mut self, place: Place, old_ms: Option<i64>, new_ms: Option<i64>) -> &mut [u8] {
+        self.place = Some(place);
+        self.keyspace.note_deadline(self.key.hash, old_ms, new_ms, self.common.now_ms);
+        let chunk = self.keyspace.contents.slab.bytes_mut(place.chunk);
+        layout::write_deadline(chunk, new_ms);
+        chunk
+    }
+
+    /// Drops any old value, and returns room for a payload of `len` bytes.
+    #[inline(always)]
+    fn replace(&mut self, kind: Kind, len: usize, expiry: Expiry) -> &mut [u8] {
+        self.begin_change();
+        let old_ms = self.deadline_ms();
+        let new_ms = match expiry {
+            Expiry::Never => None,
+            Expiry::Keep => old_ms,
+            Expiry::At(ms) => Some(ms.max(0)),
+        };
+        let deadline_len = layout::deadline_bytes(new_ms);
+        let place = match self.place {
+            None => self.keyspace.create(self.key, deadline_len + len, self.common),
+            Some(mut place) => {
+                let contents = &mut self.keyspace.contents;
+                let old = contents.slab.bytes(place.chunk);
+                if layout::kind(old) == Kind::Object {
+                    contents
+                        .heap
+                        .remove(&old[layout::payload_range(old)])
+                        .discard(&mut self.common.reclaimer);
+                }
+                let body = layout::key_range(old).end..layout::used_len(old);
+                self.keyspace.resize(&mut place, body, deadline_len + len);
+                place
+            }
+        };
+        let chunk = self.write_deadline(place, old_ms, new_ms);
+        layout::set_kind(chunk, kind);
+        let start = layout::key_range(chunk).end + deadline_len;
+        &mut chunk[start..start + len]
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_payload(&mut self, kind: Kind, payload: &[u8], expiry: Expiry) {
+        if payload.len() > MAX_PAYLOAD_BYTES {
+            self.set_object(Object::Bytes(kind, payload.to_vec().into()), expiry);
+        } else {
+            self.replace(kind, payload.len(), expiry).copy_from_slice(payload);
+        }
+    }
+
+    pub(crate) fn set_object(&mut self, object: Object, expiry: Expiry) {
+        let id = self.keyspace.contents.heap.insert(object);
+        self.replace(Kind::Object, OBJECT_ID_BYTES, expiry).copy_from_slice(&id);
+    }
+
+    /// Edits the heap object of a key that has one. The caller has begun the change.
+    #[inline]
+    pub(crate) fn edit_object<T>(&mut self, edit: impl FnOnce(&mut Object) -> T) -> T {
+        let contents = &mut self.keyspace.contents;
+        let chunk = contents.slab.bytes(self.place.expect("the key exists").chunk);
+        contents.heap.edit(&chunk[layout::payload_range(chunk)], edit)
+    }
+
+    /// Replaces `removed` of an existing key's payload with `len` bytes for `fill` to write. If the two
+    /// lengths are equal, `fill` sees the old bytes. The payload moves to the heap when it outgrows a chunk.
+    #[inline]
+    pub(crate) fn splice<T>(
+        &mut self,
+        removed: Range<usize>,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> T,
+    ) -> T {
+        self.begin_change();
+        let mut place = self.place.expect("the key exists");
+        let chunk = self.keyspace.contents.slab.bytes(place.chunk);
+        let (kind, payload) = (layout::kind(chunk), layout::payload_range(chunk));
+        if kind != Kind::Object {
+            if payload.len() - removed.len() + len <= MAX_PAYLOAD_BYTES {
+                let start = payload.start + removed.start;
+                self.keyspace.resize(&mut place, start..start + removed.len(), len);
+                self.place = Some(place);
+                return fill(&mut self.keyspace.contents.slab.bytes_mut(place.chunk)[start..start + len]);
+            }
+            self.set_object(Object::Bytes(kind, chunk[payload].to_vec().into()), Expiry::Keep);
+        }
+        self.edit_object(|object| {
+            let Object::Bytes(_, blob) = object;
+            fill(blob.splice(removed, len))
+        })
+    }
+}

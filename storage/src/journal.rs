@@ -1,0 +1,82 @@
+//! The record of changes, from which the server logs, wakes and notifies.
+
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// A command created or changed the key.
+    Written,
+    /// A command removed the key.
+    Deleted,
+    Expired,
+    Evicted,
+    /// Every key of the database was removed or swapped. The key is empty.
+    Replaced,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Change<'a> {
+    pub event: Event,
+    pub db: usize,
+    pub key: &'a [u8],
+}
+
+#[derive(Default)]
+pub struct Journal {
+    write_count: u64,
+    /// A bit for each event that somebody listens to.
+    interest: u8,
+    records: Vec<(Event, usize, Range<usize>)>,
+    keys: Vec<u8>,
+}
+
+impl Journal {
+    /// Rises with each change that a command makes, whether or not anybody listens.
+    #[inline]
+    pub fn write_count(&self) -> u64 {
+        self.write_count
+    }
+
+    /// Records these events from now on, and no others.
+    pub fn listen_to(&mut self, events: &[Event]) {
+        self.interest = events.iter().fold(0, |bits, &event| bits | 1 << event as u8);
+    }
+
+    #[inline(always)]
+    pub(crate) fn record(&mut self, event: Event, db: usize, key: &[u8]) {
+        self.write_count += u64::from(matches!(event, Event::Written | Event::Deleted | Event::Replaced));
+        if self.interest & 1 << event as u8 != 0 {
+            self.push(Change { event, db, key });
+        }
+    }
+
+    fn push(&mut self, change: Change<'_>) {
+        if self.changes().next_back() != Some(change) {
+            let start = self.keys.len();
+            self.keys.extend_from_slice(change.key);
+            self.records.push((change.event, change.db, start..self.keys.len()));
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty()
+    }
+
+    /// What was recorded since the last [`Self::clear`], in order.
+    pub fn changes(&self) -> impl DoubleEndedIterator<Item = Change<'_>> {
+        self.records.iter().map(|(event, db, key)| Change {
+            event: *event,
+            db: *db,
+            key: &self.keys[key.clone()],
+        })
+    }
+
+    pub fn clear(&mut self) {
+        const KEPT_LEN: usize = 4096;
+        self.records.clear();
+        self.records.shrink_to(KEPT_LEN);
+        self.keys.clear();
+        self.keys.shrink_to(KEPT_LEN);
+    }
+}

@@ -1,0 +1,211 @@
+//! One database: its slab, heap, index and wheel, and the steps that keep them in agreement.
+//!
+//! A keyspace owns all its memory, so flushing it is one hand-off to the reclaimer.
+
+use std::ops::Range;
+
+use crate::heap::{Heap, Object};
+use crate::index::{Index, Items, Slot};
+use crate::item::Item;
+use crate::journal::Event;
+use crate::key::{Key, KeyHash, same_bytes};
+use crate::layout::{self, HEADER_BYTES, Kind, LONG_KEY};
+use crate::memory::{Chunk, Handle, Slab, prefetch, prefetch_bytes};
+use crate::snapshot::Walk;
+use crate::store::Common;
+use crate::wheel::Wheel;
+
+/// Where an item is, in the index and in the slab.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub slot: Slot,
+    pub chunk: Chunk,
+}
+
+/// The items themselves, apart from the ways to find them.
+#[derive(Default)]
+pub struct Contents {
+    pub slab: Slab,
+    pub heap: Heap,
+}
+
+impl Contents {
+    #[inline(always)]
+    pub fn item(&self, chunk: Chunk) -> Item<'_> {
+        Item { chunk: self.slab.bytes(chunk), heap: &self.heap }
+    }
+
+    #[inline(always)]
+    pub fn item_at(&self, handle: Handle) -> Item<'_> {
+        self.item(self.slab.locate(handle))
+    }
+}
+
+impl Items for Contents {
+    #[inline]
+    fn hash(&self, handle: Handle) -> KeyHash {
+        KeyHash::of(self.item_at(handle).key())
+    }
+
+    /// Fetches the header and a key of ordinary length.
+    #[inline]
+    fn prefetch(&self, handle: Handle) {
+        let start = self.item_at(handle).chunk.as_ptr();
+        prefetch(start);
+        prefetch(start.wrapping_add(32));
+    }
+}
+
+#[derive(Default)]
+pub struct Keyspace {
+    pub contents: Contents,
+    pub index: Index,
+    pub wheel: Wheel,
+    /// How many keys have a deadline, and the sum of those deadlines.
+    pub expiring: usize,
+    pub deadline_sum: u128,
+    /// The snapshot bit of an item that the running snapshot, if any, no longer needs.
+    pub saved_bit: bool,
+    pub walk: Option<Walk>,
+    /// How far the wheel's rebuild has scanned.
+    pub rebuild_cursor: Option<u32>,
+    /// The bucket at which eviction samples next.
+    pub eviction_hand: usize,
+}
+
+impl Keyspace {
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        let Contents { slab, heap } = &self.contents;
+        slab.live_bytes() + heap.memory_bytes() + self.index.memory_bytes() + self.wheel.memory_bytes()
+    }
+
+    /// Finds a key, whether or not it has expired.
+    #[inline(always)]
+    pub fn find(&self, key: Key<'_>) -> Option<Place> {
+        self.index.find(
+            key.hash,
+            #[inline(always)]
+            |slot, handle| {
+                let chunk = self.contents.slab.locate(handle);
+                same_bytes(self.contents.item(chunk).key(), key.bytes).then_some(Place { slot, chunk })
+            },
+        )
+    }
+
+    /// Finds a key, removing it instead if it has expired.
+    #[inline(always)]
+    pub fn find_live(&mut self, key: Key<'_>, common: &mut Common) -> Option<Place> {
+        let place = self.find(key)?;
+        if self.contents.item(place.chunk).has_expired(common.expiry_ms) {
+            self.expire(place, common);
+            return None;
+        }
+        Some(place)
+    }
+
+    pub fn place_of(&self, hash: KeyHash, handle: Handle) -> Option<Place> {
+        self.index.slot_of(hash, handle).map(|slot| Place { slot, chunk: self.contents.slab.locate(handle) })
+    }
+
+    #[inline]
+    pub fn prefetch_items(&mut self, hashes: &[KeyHash]) {
+        self.index.prefetch_items(hashes, |handle| prefetch_bytes(self.contents.item_at(handle).chunk));
+    }
+
+    #[inline(always)]
+    pub fn touch(&mut self, chunk: Chunk, common: &mut Common) {
+        let bytes = self.contents.slab.bytes_mut(chunk);
+        let old = layout::stamp(bytes);
+        let new = common.clock.used(old, &common.settings, &mut common.rng);
+        // Most uses change nothing, and a line that stays clean need not be written back.
+        if new != old {
+            layout::set_stamp(bytes, new);
+        }
+    }
+
+    /// Adds an item with `body_len` unwritten bytes after its key.
+    #[inline]
+    pub fn create(&mut self, key: Key<'_>, body_len: usize, common: &mut Common) -> Place {
+        let id;
+        let inline_key = if key.bytes.len() < LONG_KEY {
+            key.bytes
+        } else {
+            id = self.contents.heap.insert(Object::Bytes(Kind::String, key.bytes.to_vec().into()));
+            &id
+        };
+        let used_len = HEADER_BYTES + inline_key.len() + body_len;
+        let chunk = self.contents.slab.allocate(used_len);
+        let bytes = self.contents.slab.bytes_mut(chunk);
+        let stamp = common.clock.new_stamp(&common.settings);
+        layout::write_head(bytes, key.bytes.len().min(LONG_KEY), inline_key, stamp, self.saved_bit);
+        layout::set_used_len(bytes, used_len);
+        common.created_since_tick += 1;
+        Place { slot: self.index.insert(key.hash, chunk.handle, &self.contents), chunk }
+    }
+
+    /// Replaces the bytes `removed` of a chunk with `len` unwritten ones, moving the item if another
+    /// size of chunk suits it better.
+    #[inline(always)]
+    pub fn resize(&mut self, place: &mut Place, removed: Range<usize>, len: usize) {
+        if removed.len() != len {
+            self.reshape(place, removed, len);
+        }
+    }
+
+    fn reshape(&mut self, place: &mut Place, removed: Range<usize>, len: usize) {
+        let (slab, old) = (&mut self.contents.slab, place.chunk);
+        let old_len = layout::used_len(slab.bytes(old));
+        let new_len = old_len - removed.len() + len;
+        let moves = !old.suits(new_len);
+        if moves {
+            place.chunk = slab.allocate(new_len);
+            slab.copy(old, 0..removed.start, place.chunk, 0);
+        }
+        if removed.end < old_len {
+            slab.copy(old, removed.end..old_len, place.chunk, removed.start + len);
+        }
+        layout::set_used_len(slab.bytes_mut(place.chunk), new_len);
+        if moves {
+            slab.free(old);
+            self.index.set_handle(place.slot, place.chunk.handle);
+        }
+    }
+
+    /// Keeps the count of deadlines, and the wheel, in step with a key whose deadline changes.
+    #[inline(always)]
+    pub fn note_deadline(&mut self, hash: KeyHash, old: Option<i64>, new: Option<i64>, now_ms: i64) {
+        if let Some(old_ms) = old {
+            self.expiring -= 1;
+            self.deadline_sum -= old_ms as u128;
+        }
+        if let Some(new_ms) = new {
+            self.expiring += 1;
+            self.deadline_sum += new_ms as u128;
+            if old.is_none_or(|old_ms| new_ms < old_ms) {
+                self.wheel.file(hash, new_ms, now_ms);
+            }
+        }
+    }
+
+    #[cold]
+    pub fn expire(&mut self, place: Place, common: &mut Common) {
+        common.stats.expired_keys += 1;
+        self.remove(place, Event::Expired, common);
+    }
+
+    /// Every way for a key to go ends here.
+    pub fn remove(&mut self, place: Place, event: Event, common: &mut Common) {
+        self.preserve(place.chunk, common);
+        let item = self.contents.item(place.chunk);
+        common.journal.record(event, common.selected, item.key());
+        self.note_deadline(KeyHash::default(), item.deadline_ms(), None, 0);
+        let Contents { slab, heap } = &mut self.contents;
+        let bytes = slab.bytes(place.chunk);
+        for id in layout::object_id_ranges(bytes) {
+            heap.remove(&bytes[id]).discard(&mut common.reclaimer);
+        }
+        slab.free(place.chunk);
+        self.index.remove(place.slot);
+    }
+}

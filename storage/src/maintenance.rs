@@ -1,0 +1,93 @@
+//! Background work, in steps of microseconds: eviction, expiry, compaction and shrinking.
+
+use crate::index::Items;
+use crate::keyspace::Keyspace;
+use crate::store::{Common, Store};
+
+/// Slack that is not worth compacting in any case.
+const TOLERATED_SLACK_BYTES: usize = 256 * 1024;
+
+/// How pressing it is to return memory. Freeing a page that is 1/n empty moves n items for each
+/// that was deleted, so a busy server with memory to spare waits for pages to get sparser.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Load {
+    Busy,
+    Idle,
+}
+
+impl Store {
+    /// Whether clients are making work faster than [`Self::maintain`] has been given time to do it.
+    #[inline]
+    pub fn is_behind(&self) -> bool {
+        self.slack_overruns_limit(20) || self.keyspace().wheel_is_stale(2)
+    }
+
+    /// Whether slack takes the store more than one part in `parts` past its limit.
+    #[inline]
+    fn slack_overruns_limit(&self, parts: usize) -> bool {
+        let limit = self.common.settings.memory_limit_bytes;
+        let allowed = (limit / parts).max(2 * TOLERATED_SLACK_BYTES);
+        self.slack_bytes() > allowed.saturating_add(limit.saturating_sub(self.memory_bytes()))
+    }
+
+    /// When a key may next be due to expire.
+    pub fn next_expiry_ms(&self) -> Option<i64> {
+        self.keyspaces.iter().filter_map(|keyspace| keyspace.wheel.next_fire_ms()).min()
+    }
+
+    /// Does one step of whatever is waiting. False when nothing is.
+    pub fn maintain(&mut self, load: Load) -> bool {
+        let evicted = self.evict_step() == Ok(true);
+        let slack_parts = if load == Load::Idle || self.slack_overruns_limit(28) { 50 } else { 3 };
+        let tidied = (0..self.databases()).any(|_| {
+            self.next_maintained = (self.next_maintained + 1) % self.databases();
+            self.keyspaces[self.next_maintained].contents.slab.page_count() > 0
+                && self.within(self.next_maintained, |store| {
+                    let (keyspace, common) = store.parts();
+                    keyspace.expire_step(common)
+                        | keyspace.rebuild_wheel_step(common)
+                        | keyspace.compact_step(slack_parts, common)
+                        | keyspace.shrink_index_step()
+                })
+        });
+        evicted || tidied
+    }
+}
+
+impl Keyspace {
+    /// Frees a page or a frame, if slack is more than one part in `parts` of the live bytes.
+    fn compact_step(&mut self, parts: usize, common: &mut Common) -> bool {
+        let slab = &mut self.contents.slab;
+        if slab.slack_bytes() <= (slab.live_bytes() / parts).max(TOLERATED_SLACK_BYTES) {
+            return false;
+        }
+        slab.pack_frames()
+            || slab.page_to_empty(&mut common.rng).map(|page| self.empty_page(page, common)).is_some()
+    }
+
+    fn empty_page(&mut self, page: usize, common: &mut Common) {
+        let live = self.contents.slab.chunks_of(page).filter(|&chunk| self.contents.slab.is_live(chunk));
+        let live: Vec<_> = live.map(|chunk| (chunk, self.contents.hash(chunk.handle))).collect();
+        for batch in live.chunks(32) {
+            batch.iter().for_each(|&(_, hash)| self.index.prefetch_bucket(hash));
+            for &(old, hash) in batch {
+                // The item may be moving to a page that the snapshot has already walked.
+                self.preserve(old, common);
+                let slab = &mut self.contents.slab;
+                let new = slab.allocate(old.len());
+                slab.copy(old, 0..old.len(), new, 0);
+                slab.free(old);
+                self.index.set_handle(
+                    self.index.slot_of(hash, old.handle).expect("every item is indexed"),
+                    new.handle,
+                );
+            }
+        }
+        common.stats.moved_items += live.len() as u64;
+    }
+
+    /// Removals shrink the index as they go. This is for one that was sized for keys that never came.
+    fn shrink_index_step(&mut self) -> bool {
+        (0..256).take_while(|_| self.index.shrink()).count() > 0
+    }
+}

@@ -1,0 +1,73 @@
+//! A byte string too large for the slab.
+
+use std::ops::{Deref, Range};
+
+use triomphe::Arc;
+
+use super::allocation_bytes;
+
+/// Part of a shared buffer. Cloning is cheap, and a clone never changes: a write copies first.
+/// So a value is sent to clients, and taken from a request, without being copied.
+#[derive(Clone, Debug)]
+pub struct Blob {
+    buffer: Arc<Vec<u8>>,
+    range: Range<usize>,
+}
+
+impl From<Vec<u8>> for Blob {
+    fn from(buffer: Vec<u8>) -> Self {
+        Self { range: 0..buffer.len(), buffer: Arc::new(buffer) }
+    }
+}
+
+impl Deref for Blob {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.buffer[self.range.clone()]
+    }
+}
+
+impl AsRef<[u8]> for Blob {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl Blob {
+    /// A blob of `part` that keeps this buffer, if `part` lies in it and a copy would be little smaller.
+    pub fn share(&self, part: &[u8]) -> Option<Self> {
+        let start = part.as_ptr().addr().checked_sub(self.buffer.as_ptr().addr())?;
+        let range = start..start + part.len();
+        let fills_buffer = part.len() >= self.buffer.capacity() / 16 * 15;
+        (range.end <= self.buffer.len() && fills_buffer).then(|| Self { buffer: self.buffer.clone(), range })
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        allocation_bytes(self.buffer.capacity())
+    }
+
+    /// Replaces `removed` with `len` bytes, and returns them. Those past the old end are zero.
+    pub(crate) fn splice(&mut self, removed: Range<usize>, len: usize) -> &mut [u8] {
+        let (old_len, new_len) = (self.len(), self.len() - removed.len() + len);
+        let spare = self.buffer.capacity() - self.range.start;
+        if !self.buffer.is_unique() || new_len > 2 * spare || new_len < spare / 4 {
+            // Zeroed memory comes untouched from the system, so a sparse bitmap costs nothing to make.
+            let mut buffer = vec![0; new_len.max(old_len)];
+            buffer[..old_len].copy_from_slice(self);
+            *self = Self { buffer: Arc::new(buffer), range: 0..old_len };
+        } else if new_len > old_len {
+            let buffer = Arc::make_mut(&mut self.buffer);
+            buffer.truncate(self.range.end);
+            buffer.reserve_exact(allocation_bytes(self.range.start + new_len) - buffer.len());
+            buffer.resize(self.range.start + new_len, 0);
+        }
+        self.range.end = self.range.start + new_len;
+        let bytes = &mut Arc::make_mut(&mut self.buffer)[self.range.start..];
+        if len != removed.len() {
+            bytes.copy_within(removed.end..old_len, removed.start + len);
+        }
+        &mut bytes[removed.start..][..len]
+    }
+}

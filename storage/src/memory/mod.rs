@@ -1,0 +1,21 @@
+//! Where the store's bytes live.
+
+mod blob;
+mod reclaimer;
+#[allow(unsafe_code)]
+mod region;
+mod region_vec;
+mod size_class;
+mod slab;
+
+pub use blob::Blob;
+pub use reclaimer::Reclaimer;
+pub(crate) use region::{prefetch, prefetch_bytes};
+pub(crate) use region_vec::RegionVec;
+pub(crate) use size_class::MAX_CHUNK_BYTES;
+pub(crate) use slab::{Chunk, Handle, Slab};
+
+/// What the global allocator sets aside for `len` bytes: it has four sizes to each doubling.
+pub(crate) fn allocation_bytes(len: usize) -> usize {
+    len.next_multiple_of((len.next_power_of_two() / 8).max(16))
+}

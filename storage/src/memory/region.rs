@@ -1,0 +1,134 @@
+//! The store's only `unsafe` code: huge-page regions from the system, and cache prefetch.
+
+use std::alloc::{Layout, handle_alloc_error};
+use std::ops::{Deref, DerefMut};
+use std::ptr::{self, NonNull};
+use std::slice;
+
+use bytemuck::Pod;
+
+/// One huge page on x86-64, and on arm64 with 4 KB pages.
+const REGION_BYTES: usize = 2 << 20;
+
+/// An aligned, zeroed mapping seen as an array of `T`. Only the parts that were touched are resident.
+pub struct Region<T: Pod> {
+    start: NonNull<T>,
+}
+
+// SAFETY: a region owns its mapping as a `Box` owns its allocation, and `Pod` data has no thread affinity.
+unsafe impl<T: Pod> Send for Region<T> {}
+
+impl<T: Pod> Region<T> {
+    pub const LEN: usize = REGION_BYTES / size_of::<T>();
+
+    /// A `huge` region becomes resident as a whole at its first touch; any other, page by page.
+    pub fn map(huge: bool) -> Self {
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANON;
+        // SAFETY: a new anonymous mapping at an address of the kernel's choice overlaps nothing.
+        let mapped = unsafe { libc::mmap(ptr::null_mut(), 2 * REGION_BYTES, protection, flags, -1, 0) };
+        let Some(mapped) = NonNull::new(mapped).filter(|mapped| mapped.as_ptr() != libc::MAP_FAILED) else {
+            handle_alloc_error(Layout::new::<[u8; REGION_BYTES]>())
+        };
+        // Mappings grow downwards. Keeping the highest aligned part leaves regions adjacent, so the
+        // kernel merges them and a large store stays under its limit on the number of mappings.
+        let excess_after = mapped.addr().get() % REGION_BYTES;
+        let excess_before = REGION_BYTES - excess_after;
+        // SAFETY: the two excess parts and the region between them make up the mapping just made.
+        let start = unsafe {
+            let start = mapped.byte_add(excess_before);
+            libc::munmap(mapped.as_ptr(), excess_before);
+            if excess_after > 0 {
+                libc::munmap(start.byte_add(REGION_BYTES).as_ptr(), excess_after);
+            }
+            start
+        };
+        let region = Self { start: start.cast() };
+        region.advise(if huge { Advice::Huge } else { Advice::Small });
+        region
+    }
+
+    /// Gathers a region that has been filled page by page into one huge page.
+    pub fn make_huge(&self) {
+        self.advise(Advice::Huge);
+        self.advise(Advice::Collapse);
+    }
+
+    /// A kernel that declines is merely slower, so the outcome is not checked.
+    #[cfg(target_os = "linux")]
+    fn advise(&self, advice: Advice) {
+        // Not in every C library's headers.
+        const MADV_COLLAPSE: libc::c_int = 25;
+        let advice = match advice {
+            Advice::Small => libc::MADV_NOHUGEPAGE,
+            Advice::Huge => libc::MADV_HUGEPAGE,
+            Advice::Collapse => MADV_COLLAPSE,
+        };
+        // SAFETY: the range is this region's own, and none of these changes its contents.
+        unsafe { libc::madvise(self.start.as_ptr().cast(), REGION_BYTES, advice) };
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn advise(&self, _: Advice) {}
+}
+
+enum Advice {
+    Small,
+    Huge,
+    Collapse,
+}
+
+impl<T: Pod> Deref for Region<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the mapping holds `LEN` aligned values, and any bytes are a valid `Pod`.
+        unsafe { slice::from_raw_parts(self.start.as_ptr(), Self::LEN) }
+    }
+}
+
+impl<T: Pod> DerefMut for Region<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as for `deref`, and `&mut self` excludes every other borrow.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), Self::LEN) }
+    }
+}
+
+impl<T: Pod> Drop for Region<T> {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is this region's own, and no borrow of it outlives the region.
+        unsafe { libc::munmap(self.start.as_ptr().cast(), REGION_BYTES) };
+    }
+}
+
+/// Starts loading the cache line at `address`, without waiting for it.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint; it never faults, whatever the address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch is a hint; it never faults, whatever the address.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Prefetches the start of `bytes`. The processor follows a longer run by itself.
+#[inline(always)]
+pub fn prefetch_bytes(bytes: &[u8]) {
+    const LINE: usize = 64;
+    let (start, len) = (bytes.as_ptr(), bytes.len().min(8 * LINE));
+    prefetch(start);
+    prefetch(start.wrapping_add(len).wrapping_sub(1));
+    let mut offset = LINE;
+    while offset < len {
+        prefetch(start.wrapping_add(offset));
+        offset += LINE;
+    }
+}

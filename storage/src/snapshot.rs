@@ -1,0 +1,153 @@
+//! Point-in-time snapshots, without fork.
+//!
+//! Each item has a snapshot bit, and each keyspace says which value of it means "saved". Starting a
+//! snapshot flips that meaning, so every item is unsaved at once. Items are then saved, exactly once,
+//! by whichever comes first: the walk over the slab's pages, or a change to the item. New items are
+//! born saved. Saving copies a chunk, and freezes a large value without copying it.
+
+use crate::heap::Heap;
+use crate::item::Item;
+use crate::keyspace::Keyspace;
+use crate::layout;
+use crate::memory::Chunk;
+use crate::store::{Common, Store};
+
+/// A keyspace's part in the running snapshot.
+pub struct Walk {
+    /// The database's number when the snapshot began; it may have been swapped or flushed since.
+    db: usize,
+    next_page: usize,
+}
+
+#[derive(Default)]
+pub struct Snapshot {
+    saved: SavedItems,
+    /// Keyspaces that were flushed before the walk had finished with them.
+    flushed: Vec<Keyspace>,
+    abandoned: bool,
+}
+
+impl Snapshot {
+    pub fn adopt(&mut self, keyspace: Keyspace) {
+        self.flushed.push(keyspace);
+    }
+}
+
+/// Items as they were when the snapshot began, in no order. They can be read on any thread.
+#[derive(Default)]
+pub struct SavedItems {
+    chunks: Vec<u8>,
+    /// The database and the length of each chunk.
+    heads: Vec<(u32, u32)>,
+    heap: Heap,
+}
+
+impl SavedItems {
+    /// The bytes that were copied.
+    pub fn copied_bytes(&self) -> usize {
+        self.chunks.len()
+    }
+
+    /// The bytes of large values, which are shared with the store until it changes them.
+    pub fn frozen_bytes(&self) -> usize {
+        self.heap.memory_bytes()
+    }
+
+    /// Each item with the number of its database.
+    pub fn iter(&self) -> impl Iterator<Item = (usize, Item<'_>)> {
+        let mut rest = self.chunks.as_slice();
+        self.heads.iter().filter_map(move |&(db, len)| {
+            Some((db as usize, Item { chunk: rest.split_off(..len as usize)?, heap: &self.heap }))
+        })
+    }
+
+    #[inline]
+    fn push(&mut self, db: usize, item: Item<'_>) {
+        let start = self.chunks.len();
+        self.chunks.extend_from_slice(item.chunk);
+        self.heads.push((db as u32, item.chunk.len() as u32));
+        for id in layout::object_id_ranges(item.chunk) {
+            let frozen = self.heap.insert(item.heap.get(&item.chunk[id.clone()]).clone());
+            self.chunks[start..][id].copy_from_slice(&frozen);
+        }
+    }
+}
+
+impl Keyspace {
+    /// Saves an item that the running snapshot still needs. With no snapshot, every item counts as saved.
+    #[inline(always)]
+    pub(crate) fn preserve(&mut self, chunk: Chunk, common: &mut Common) {
+        if layout::snapshot_bit(self.contents.slab.bytes(chunk)) != self.saved_bit {
+            self.save(chunk, common);
+        }
+    }
+
+    fn save(&mut self, chunk: Chunk, common: &mut Common) {
+        layout::set_snapshot_bit(self.contents.slab.bytes_mut(chunk), self.saved_bit);
+        if let Some(walk) = self.walk.as_ref().filter(|_| !common.snapshot.abandoned) {
+            common.snapshot.saved.push(walk.db, self.contents.item(chunk));
+        }
+    }
+
+    /// Saves what is left of one page.
+    fn walk_step(&mut self, common: &mut Common) {
+        let slab = &self.contents.slab;
+        let Some(walk) = self.walk.as_mut().filter(|walk| walk.next_page < slab.page_count()) else {
+            self.walk = None;
+            return;
+        };
+        walk.next_page += 1;
+        for chunk in slab.chunks_of(walk.next_page - 1) {
+            if self.contents.slab.is_live(chunk) {
+                self.preserve(chunk, common);
+            }
+        }
+    }
+}
+
+impl Store {
+    /// Whether a walk is unfinished. One bit serves one walk, so no other can start until it is.
+    pub fn is_snapshotting(&self) -> bool {
+        !self.common.snapshot.flushed.is_empty()
+            || self.keyspaces.iter().any(|keyspace| keyspace.walk.is_some())
+    }
+
+    /// Fixes the instant that the snapshot shows.
+    pub fn begin_snapshot(&mut self) {
+        assert!(!self.is_snapshotting(), "one snapshot runs at a time");
+        self.common.snapshot = Snapshot::default();
+        for (db, keyspace) in
+            self.keyspaces.iter_mut().enumerate().filter(|(_, keyspace)| keyspace.index.len() > 0)
+        {
+            keyspace.saved_bit = !keyspace.saved_bit;
+            keyspace.walk = Some(Walk { db, next_page: 0 });
+        }
+    }
+
+    /// Saves up to a page of items. False once every item has been saved.
+    pub fn snapshot_step(&mut self) -> bool {
+        if let Some(mut flushed) = self.common.snapshot.flushed.pop() {
+            flushed.walk_step(&mut self.common);
+            if flushed.walk.is_some() && !self.common.snapshot.abandoned {
+                self.common.snapshot.adopt(flushed);
+            } else {
+                self.common.reclaimer.discard(flushed);
+            }
+            return true;
+        }
+        let walking = self.keyspaces.iter_mut().find(|keyspace| keyspace.walk.is_some());
+        walking.map(|keyspace| keyspace.walk_step(&mut self.common)).is_some()
+    }
+
+    /// What has been saved and not yet taken.
+    #[inline]
+    pub fn saved_items(&mut self) -> &mut SavedItems {
+        &mut self.common.snapshot.saved
+    }
+
+    /// Saves nothing more. The walk must still be stepped to its end, to leave every bit the same.
+    pub fn abandon_snapshot(&mut self) {
+        self.common.snapshot.abandoned = true;
+        self.common.reclaimer.discard(std::mem::take(&mut self.common.snapshot.saved));
+    }
+}

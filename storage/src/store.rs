@@ -1,0 +1,343 @@
+//! The store: all databases, and the operations that do not change a single key.
+
+use crate::entry::Entry;
+use crate::eviction::Pool;
+use crate::index::Items;
+use crate::item::Item;
+use crate::journal::{Event, Journal};
+use crate::key::{Key, KeyHash};
+use crate::keyspace::Keyspace;
+use crate::layout;
+use crate::memory::{Chunk, Reclaimer};
+use crate::settings::Settings;
+use crate::snapshot::Snapshot;
+use crate::usage::UsageClock;
+
+/// Counters since the start, or since they were last reset.
+#[derive(Clone, Debug, Default)]
+pub struct Stats {
+    pub hits: u64,
+    pub misses: u64,
+    pub expired_keys: u64,
+    pub evicted_keys: u64,
+    /// Items that compaction moved.
+    pub moved_items: u64,
+}
+
+impl Stats {
+    #[inline(always)]
+    pub(crate) fn count_lookup(&mut self, hit: bool) {
+        if hit { self.hits += 1 } else { self.misses += 1 }
+    }
+}
+
+/// One database, in figures.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    /// Counts keys that have expired but are not yet removed.
+    pub keys: usize,
+    pub expiring_keys: usize,
+    pub average_ttl_ms: i64,
+    pub item_bytes: usize,
+    pub index_bytes: usize,
+    pub wheel_bytes: usize,
+    /// Held by the slab until compaction returns it, and no part of [`Store::memory_bytes`].
+    pub slack_bytes: usize,
+}
+
+/// What all keyspaces share.
+#[derive(Default)]
+pub(crate) struct Common {
+    pub selected: usize,
+    pub now_ms: i64,
+    /// Deadlines before this have passed. It is the time, except while expiry is paused.
+    pub expiry_ms: i64,
+    pub expiry_paused: bool,
+    pub counts_as_use: bool,
+    pub created_since_tick: usize,
+    pub settings: Settings,
+    pub clock: UsageClock,
+    pub rng: fastrand::Rng,
+    pub stats: Stats,
+    pub journal: Journal,
+    pub reclaimer: Reclaimer,
+    pub snapshot: Snapshot,
+}
+
+/// Operations on keys apply to the selected database.
+pub struct Store {
+    pub(crate) keyspaces: Vec<Keyspace>,
+    pub(crate) common: Common,
+    pub(crate) pool: Pool,
+    pub(crate) next_maintained: usize,
+    /// Sums over the databases that are not selected, and so cannot change.
+    other_memory_bytes: usize,
+    other_slack_bytes: usize,
+}
+
+impl Store {
+    pub fn new(databases: usize) -> Self {
+        Self {
+            keyspaces: (0..databases).map(|_| Keyspace::default()).collect(),
+            common: Common { counts_as_use: true, ..Common::default() },
+            pool: Pool::default(),
+            next_maintained: 0,
+            other_memory_bytes: 0,
+            other_slack_bytes: 0,
+        }
+    }
+
+    pub fn databases(&self) -> usize {
+        self.keyspaces.len()
+    }
+
+    #[inline]
+    pub fn selected(&self) -> usize {
+        self.common.selected
+    }
+
+    #[inline]
+    pub fn select(&mut self, db: usize) {
+        if db != self.common.selected {
+            let (memory_bytes, slack_bytes) = (self.memory_bytes(), self.slack_bytes());
+            self.common.selected = db;
+            self.other_memory_bytes = memory_bytes - self.keyspace().memory_bytes();
+            self.other_slack_bytes = slack_bytes - self.keyspace().contents.slab.slack_bytes();
+        }
+    }
+
+    /// Does `work` with another database selected.
+    pub fn within<T>(&mut self, db: usize, work: impl FnOnce(&mut Self) -> T) -> T {
+        let selected = self.selected();
+        self.select(db);
+        let outcome = work(self);
+        self.select(selected);
+        outcome
+    }
+
+    #[inline(always)]
+    pub(crate) fn keyspace(&self) -> &Keyspace {
+        &self.keyspaces[self.common.selected]
+    }
+
+    #[inline(always)]
+    pub(crate) fn parts(&mut self) -> (&mut Keyspace, &mut Common) {
+        (&mut self.keyspaces[self.common.selected], &mut self.common)
+    }
+
+    /// The time that deadlines are compared with, in Unix milliseconds.
+    #[inline]
+    pub fn now_ms(&self) -> i64 {
+        self.common.now_ms
+    }
+
+    #[inline]
+    pub fn set_time(&mut self, now_ms: i64) {
+        self.common.now_ms = now_ms;
+        self.common.expiry_ms = if self.common.expiry_paused { i64::MIN } else { now_ms };
+        self.common.clock.advance_to(now_ms);
+    }
+
+    /// While a log is replayed nothing may expire: later commands ran against keys that were still there.
+    pub fn pause_expiry(&mut self, paused: bool) {
+        self.common.expiry_paused = paused;
+        self.set_time(self.common.now_ms);
+    }
+
+    /// Whether a key given this deadline should be deleted instead.
+    #[inline]
+    pub fn is_past(&self, deadline_ms: i64) -> bool {
+        deadline_ms <= self.common.expiry_ms && !self.common.expiry_paused
+    }
+
+    /// Whether lookups make a key recently or frequently used.
+    #[inline]
+    pub fn count_lookups_as_use(&mut self, counts: bool) {
+        self.common.counts_as_use = counts;
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.common.settings
+    }
+
+    pub fn configure(&mut self, settings: Settings) {
+        self.common.settings = settings;
+        self.pool = Pool::default();
+    }
+
+    pub fn stats(&self) -> &Stats {
+        &self.common.stats
+    }
+
+    pub fn reset_stats(&mut self) {
+        self.common.stats = Stats::default();
+    }
+
+    #[inline]
+    pub fn journal(&mut self) -> &mut Journal {
+        &mut self.common.journal
+    }
+
+    pub fn reclaimer(&mut self) -> &mut Reclaimer {
+        &mut self.common.reclaimer
+    }
+
+    /// The live bytes of all databases: what the memory limit is compared with.
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        self.other_memory_bytes + self.keyspace().memory_bytes()
+    }
+
+    /// The bytes that compaction could return to the system.
+    #[inline]
+    pub fn slack_bytes(&self) -> usize {
+        self.other_slack_bytes + self.keyspace().contents.slab.slack_bytes()
+    }
+
+    pub fn summary(&self, db: usize) -> Summary {
+        let Keyspace { contents, index, wheel, expiring, deadline_sum, .. } = &self.keyspaces[db];
+        let average_deadline_ms = deadline_sum.checked_div(*expiring as u128).unwrap_or(0) as i64;
+        Summary {
+            keys: index.len(),
+            expiring_keys: *expiring,
+            average_ttl_ms: (average_deadline_ms - self.common.now_ms).max(0),
+            item_bytes: contents.slab.live_bytes() + contents.heap.memory_bytes(),
+            index_bytes: index.memory_bytes(),
+            wheel_bytes: wheel.memory_bytes(),
+            slack_bytes: contents.slab.slack_bytes(),
+        }
+    }
+
+    /// The first step of looking up many keys at once: call it for each, then [`Self::prefetch_items`].
+    #[inline(always)]
+    pub fn prefetch_bucket(&self, hash: KeyHash) {
+        self.keyspace().index.prefetch_bucket(hash);
+    }
+
+    #[inline]
+    pub fn prefetch_items(&mut self, hashes: &[KeyHash]) {
+        self.parts().0.prefetch_items(hashes);
+    }
+
+    #[inline(always)]
+    fn look_up(&mut self, key: Key<'_>, touches: bool) -> Option<Chunk> {
+        let (keyspace, common) = self.parts();
+        let chunk = keyspace.find_live(key, common).map(|place| place.chunk);
+        common.stats.count_lookup(chunk.is_some());
+        if touches && !common.settings.policy.ignores_reads() {
+            keyspace.touch(chunk?, common);
+        }
+        chunk
+    }
+
+    /// Reads a key, which counts as a use of it.
+    #[inline(always)]
+    pub fn get(&mut self, key: Key<'_>) -> Option<Item<'_>> {
+        self.look_up(key, self.common.counts_as_use).map(|chunk| self.keyspace().contents.item(chunk))
+    }
+
+    /// Reads several keys, to be used together.
+    pub fn get_all<'k>(&mut self, keys: impl IntoIterator<Item = Key<'k>>) -> Vec<Option<Item<'_>>> {
+        let chunks: Vec<_> =
+            keys.into_iter().map(|key| self.look_up(key, self.common.counts_as_use)).collect();
+        chunks.into_iter().map(|chunk| chunk.map(|chunk| self.keyspace().contents.item(chunk))).collect()
+    }
+
+    /// Reads a key without making it recently used.
+    #[inline]
+    pub fn peek(&mut self, key: Key<'_>) -> Option<Item<'_>> {
+        self.look_up(key, false).map(|chunk| self.keyspace().contents.item(chunk))
+    }
+
+    /// Makes a key recently used, whatever [`Self::count_lookups_as_use`] says. True if it exists.
+    pub fn touch(&mut self, key: Key<'_>) -> bool {
+        self.look_up(key, true).is_some()
+    }
+
+    /// Seconds since a key was last used. Meaningless under an LFU policy.
+    pub fn idle_seconds(&mut self, key: Key<'_>) -> Option<u64> {
+        let stamp = layout::stamp(self.peek(key)?.chunk);
+        Some(self.common.clock.idle_seconds(stamp))
+    }
+
+    /// A key's logarithmic use counter. Meaningful only under an LFU policy.
+    pub fn frequency(&mut self, key: Key<'_>) -> Option<u8> {
+        let stamp = layout::stamp(self.peek(key)?.chunk);
+        Some(self.common.clock.frequency(stamp, &self.common.settings))
+    }
+
+    /// Looks a key up in order to change it.
+    #[inline(always)]
+    pub fn entry<'a>(&'a mut self, key: Key<'a>) -> Entry<'a> {
+        let (keyspace, common) = self.parts();
+        let place = keyspace.find_live(key, common);
+        if let Some(place) = place
+            && common.counts_as_use
+            && !common.settings.policy.ignores_reads()
+        {
+            keyspace.touch(place.chunk, common);
+        }
+        Entry { keyspace, common, key, place }
+    }
+
+    /// Each key is equally likely.
+    pub fn random_item(&mut self) -> Option<Item<'_>> {
+        let (keyspace, common) = self.parts();
+        loop {
+            let handle = keyspace.index.random(&mut common.rng)?;
+            if !keyspace.contents.item_at(handle).has_expired(common.expiry_ms) {
+                return Some(keyspace.contents.item_at(handle));
+            }
+            keyspace.expire(keyspace.place_of(keyspace.contents.hash(handle), handle)?, common);
+        }
+    }
+
+    /// Examines about `count` keys from `cursor` on, visits those that have not expired, and returns the
+    /// next cursor. A walk from zero back to zero meets every key that exists throughout.
+    pub fn scan<'a>(&'a self, mut cursor: u64, count: usize, mut visit: impl FnMut(Item<'a>)) -> u64 {
+        const FETCHED_AT_ONCE: usize = 64;
+        let Keyspace { contents, index, .. } = self.keyspace();
+        let (mut handles, mut examined) = (Vec::with_capacity(2 * FETCHED_AT_ONCE), 0);
+        loop {
+            let next = index.scan(cursor as u32, |handle| {
+                contents.prefetch(handle);
+                handles.push(handle);
+                examined += 1;
+            });
+            cursor = next.into();
+            let done = cursor == 0 || examined >= count;
+            if done || handles.len() >= FETCHED_AT_ONCE {
+                let items = handles.drain(..).map(|handle| contents.item_at(handle));
+                items.filter(|item| !item.has_expired(self.common.expiry_ms)).for_each(&mut visit);
+            }
+            if done {
+                return cursor;
+            }
+        }
+    }
+
+    /// Empties the selected database at once. Its memory is freed in the background.
+    pub fn flush(&mut self) {
+        let (keyspace, common) = self.parts();
+        common.journal.record(Event::Replaced, common.selected, b"");
+        let old = std::mem::take(keyspace);
+        if old.walk.is_some() {
+            common.snapshot.adopt(old);
+        } else if old.contents.slab.page_count() > 0 {
+            common.reclaimer.discard(old);
+        }
+    }
+
+    pub fn swap(&mut self, first: usize, second: usize) {
+        // Selecting each in turn keeps the sums over the others right.
+        let mut exchange = |db, keyspace| {
+            self.common.journal.record(Event::Replaced, db, b"");
+            self.within(db, |store| std::mem::replace(store.parts().0, keyspace))
+        };
+        let was_first = exchange(first, Keyspace::default());
+        let was_second = exchange(second, was_first);
+        if first != second {
+            exchange(first, was_second);
+        }
+    }
+}
