@@ -1,6 +1,21 @@
-//! The Slabline server.
+//! The Slabline server: [`net`] moves bytes, [`engine`] runs them as the commands of the [`table`].
 
+mod args;
+mod commands;
 pub mod config;
 pub mod decimal;
+pub mod engine;
+mod error;
 pub mod glob;
 pub mod lcs;
+pub mod logging;
+pub mod net;
+mod stopwatch;
+#[allow(unsafe_code)]
+pub mod system;
+pub mod table;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The Redis version whose behaviour clients may count on.
+pub const REDIS_VERSION: &str = "7.4.0";

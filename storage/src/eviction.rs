@@ -101,12 +101,20 @@ impl Store {
         self.memory_bytes().saturating_sub(self.common.settings.memory_limit_bytes)
     }
 
-    /// Comes before a write that may use more memory. It evicts for a bounded time, and refuses the write
-    /// only when nothing is left to evict; [`Self::maintain`] works off any remaining excess.
+    pub fn can_evict(&self) -> bool {
+        self.keyspaces.iter().any(|keyspace| keyspace.evictable(self.common.settings.policy) > 0)
+    }
+
+    /// Comes before a write of about `write_bytes`. It evicts for a bounded time, leaving any further excess
+    /// to [`Self::maintain`]. It refuses the write when nothing is left to evict, or when evicting everything
+    /// would be in vain.
     #[inline]
-    pub fn make_room(&mut self) -> Result<(), OutOfMemory> {
+    pub fn make_room(&mut self, write_bytes: impl FnOnce() -> usize) -> Result<(), OutOfMemory> {
         if self.common.settings.memory_limit_bytes == usize::MAX {
             return Ok(());
+        }
+        if write_bytes() > self.common.settings.memory_limit_bytes {
+            return Err(OutOfMemory);
         }
         if self.common.created_since_tick > (self.keyspace().index.len() / TICKS_PER_TURNOVER).max(16) {
             self.common.created_since_tick = 0;

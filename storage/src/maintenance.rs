@@ -19,7 +19,7 @@ impl Store {
     /// Whether clients are making work faster than [`Self::maintain`] has been given time to do it.
     #[inline]
     pub fn is_behind(&self) -> bool {
-        self.slack_overruns_limit(20) || self.keyspace().wheel_is_stale(2)
+        self.excess_bytes() > 0 || self.slack_overruns_limit(20) || self.keyspace().wheel_is_stale(2)
     }
 
     /// Whether slack takes the store more than one part in `parts` past its limit.

@@ -2,7 +2,7 @@
 
 use crate::entry::Entry;
 use crate::eviction::Pool;
-use crate::index::Items;
+use crate::index::{Index, Items};
 use crate::item::Item;
 use crate::journal::{Event, Journal};
 use crate::key::{Key, KeyHash};
@@ -313,6 +313,14 @@ impl Store {
             if done {
                 return cursor;
             }
+        }
+    }
+
+    /// Sizes the index of an empty database for the keys that are about to be loaded.
+    pub fn reserve(&mut self, keys: usize) {
+        let index = &mut self.parts().0.index;
+        if index.len() == 0 {
+            *index = Index::with_capacity(keys);
         }
     }
 

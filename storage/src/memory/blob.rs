@@ -4,7 +4,7 @@ use std::ops::{Deref, Range};
 
 use triomphe::Arc;
 
-use super::allocation_bytes;
+use super::{Reclaimer, allocation_bytes};
 
 /// Part of a shared buffer. Cloning is cheap, and a clone never changes: a write copies first.
 /// So a value is sent to clients, and taken from a request, without being copied.
@@ -42,6 +42,20 @@ impl Blob {
         let range = start..start + part.len();
         let fills_buffer = part.len() >= self.buffer.capacity() / 16 * 15;
         (range.end <= self.buffer.len() && fills_buffer).then(|| Self { buffer: self.buffer.clone(), range })
+    }
+
+    /// The bytes from `start` on. What is left of the buffer is freed, unless another blob keeps it.
+    pub fn into_tail(self, start: usize, reclaimer: &mut Reclaimer) -> Vec<u8> {
+        let tail = self.range.start + start..self.range.end;
+        match Arc::try_unwrap(self.buffer) {
+            Ok(buffer) if tail == (0..buffer.len()) => buffer,
+            Ok(buffer) => {
+                let (tail, capacity) = (buffer[tail].to_vec(), buffer.capacity());
+                reclaimer.discard_buffer(buffer, capacity);
+                tail
+            }
+            Err(shared) => shared[tail].to_vec(),
+        }
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -83,7 +83,7 @@ impl Reply {
         String::from_utf8_lossy(self.bytes()).into_owned()
     }
 
-    pub(crate) fn read(input: &mut impl BufRead) -> io::Result<Self> {
+    pub fn read(input: &mut impl BufRead) -> io::Result<Self> {
         let mut line = Vec::new();
         if input.read_until(b'\n', &mut line)? == 0 {
             return Err(ErrorKind::UnexpectedEof.into());

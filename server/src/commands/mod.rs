@@ -1,0 +1,31 @@
+//! The commands: one module a family, each with its rows of the table and their handlers.
+//!
+//! A handler parses, checks, changes, and then replies, so that an early `?` leaves nothing half done.
+
+mod connection;
+mod counter;
+mod deadline;
+mod keys;
+mod string;
+
+use crate::table::Family;
+
+pub static FAMILIES: &[Family] = &[
+    // One a line, in the order of the command reference.
+    string::FAMILY,
+    counter::FAMILY,
+    keys::FAMILY,
+    connection::FAMILY,
+];
+
+/// What nearly every family uses.
+mod prelude {
+    pub use slabline_storage::{Expiry, Item, Key};
+
+    pub use crate::args::Args;
+    pub use crate::engine::{Context, ReplyStored};
+    pub use crate::error::{Error, Outcome};
+    pub use crate::table::flags::*;
+    pub use crate::table::key_spec::*;
+    pub use crate::table::*;
+}

@@ -1,0 +1,130 @@
+//! All clients, and the budget that their buffers share.
+
+use slab::Slab;
+use slabline_protocol::Reply;
+
+use super::client::{Client, Mode, Peer, Session};
+use super::input::Input;
+
+/// A client's place among those connected. It is reused after a disconnect.
+pub type ClientKey = usize;
+
+/// The client whose commands are running is checked out, so that they can reach all the others.
+#[derive(Default)]
+pub struct Clients {
+    slots: Slab<Option<Box<Client>>>,
+    last_id: u64,
+    memory_bytes: usize,
+    budget_bytes: usize,
+    woken: Vec<ClientKey>,
+}
+
+impl Clients {
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    /// The bytes of all buffers, as of each client's last turn.
+    pub fn memory_bytes(&self) -> usize {
+        self.memory_bytes
+    }
+
+    #[inline]
+    pub fn budget_bytes(&self) -> usize {
+        self.budget_bytes
+    }
+
+    pub(super) fn set_budget(&mut self, bytes: usize) {
+        self.budget_bytes = bytes;
+    }
+
+    pub(super) fn add(&mut self, peer: Peer, mode: Mode, now_ms: i64) -> ClientKey {
+        self.last_id += 1;
+        let (id, key) = (self.last_id, self.slots.vacant_key());
+        let session = Session {
+            id,
+            key,
+            peer,
+            mode,
+            connected_ms: now_ms,
+            last_active_ms: now_ms,
+            ..Session::default()
+        };
+        self.slots.insert(Some(Box::new(Client {
+            session,
+            input: Input::default(),
+            reply: Reply::default(),
+        })))
+    }
+
+    pub(super) fn remove(&mut self, client: &Client) {
+        self.memory_bytes -= client.session.counted_bytes;
+        self.slots.remove(client.session.key);
+    }
+
+    #[inline]
+    pub fn check_out(&mut self, key: ClientKey) -> Option<Box<Client>> {
+        self.slots.get_mut(key)?.take()
+    }
+
+    #[inline]
+    pub fn check_in(&mut self, mut client: Box<Client>) {
+        let (key, bytes) = (client.session.key, client.memory_bytes());
+        self.memory_bytes = self.memory_bytes - client.session.counted_bytes + bytes;
+        client.session.counted_bytes = bytes;
+        self.slots[key] = Some(client);
+    }
+
+    /// Every client but the one that is checked out.
+    pub fn iter(&self) -> impl Iterator<Item = &Client> {
+        self.slots.iter().filter_map(|(_, client)| client.as_deref())
+    }
+
+    pub fn get_mut(&mut self, key: ClientKey) -> Option<&mut Client> {
+        self.slots.get_mut(key)?.as_deref_mut()
+    }
+
+    /// Gives a client a turn, because something other than its socket has made work for it.
+    pub fn wake(&mut self, key: ClientKey) {
+        self.woken.push(key);
+    }
+
+    #[inline]
+    pub fn take_woken(&mut self) -> Option<ClientKey> {
+        self.woken.pop()
+    }
+
+    /// Disconnects a client other than the one that is checked out.
+    pub fn kill(&mut self, key: ClientKey) {
+        if let Some(client) = self.get_mut(key) {
+            client.session.mode |= Mode::KILLED;
+            let bytes = std::mem::take(&mut client.session.counted_bytes);
+            self.memory_bytes -= bytes;
+            self.wake(key);
+        }
+    }
+
+    /// Disconnects the largest holders until the rest are within the budget, and says how many.
+    #[inline]
+    pub fn enforce_budget(&mut self) -> u64 {
+        let mut killed = 0;
+        while self.memory_bytes > self.budget_bytes {
+            let holders =
+                self.iter().map(|client| &client.session).filter(|it| !it.no_evict && it.counted_bytes > 0);
+            let Some(largest) = holders.max_by_key(|session| session.counted_bytes) else { break };
+            log::warn!(
+                "Closing client {}, which holds {} bytes: clients are past their budget of {} (maxmemory-clients)",
+                largest.peer.address,
+                largest.counted_bytes,
+                self.budget_bytes
+            );
+            self.kill(largest.key);
+            killed += 1;
+        }
+        killed
+    }
+}

@@ -1,0 +1,89 @@
+//! What a handler works with.
+
+use bytes::Bytes;
+use slabline_protocol::Reply;
+use slabline_storage::{Blob, Entry, Expiry, Store, Str};
+
+use super::{Client, Server, Session};
+use crate::table::{Command, TABLE};
+
+pub struct Context<'a> {
+    /// With the client's database selected.
+    pub store: &'a mut Store,
+    pub reply: &'a mut Reply,
+    pub session: &'a mut Session,
+    pub server: &'a mut Server,
+    /// The command that is running.
+    pub command: &'static Command,
+    pub source: Source<'a>,
+    /// When the last command ended, which is when the next begins.
+    pub(super) last_tick: u64,
+    /// Whether the running command has said what the log gets.
+    pub(super) has_logged: bool,
+}
+
+impl<'a> Context<'a> {
+    #[inline]
+    pub(super) fn new(
+        store: &'a mut Store,
+        server: &'a mut Server,
+        client: &'a mut Client,
+        source: Option<&'a Blob>,
+    ) -> Self {
+        let Client { session, reply, .. } = client;
+        store.select(session.db);
+        store.count_lookups_as_use(!session.no_touch);
+        session.last_active_ms = store.now_ms();
+        reply.set_limit(server.output_limit_bytes(session));
+        let command = &TABLE.commands()[0];
+        Self {
+            store,
+            reply,
+            session,
+            server,
+            command,
+            source: Source(source),
+            last_tick: 0,
+            has_logged: false,
+        }
+    }
+
+    /// Switches the client to a database that exists.
+    pub fn select(&mut self, db: usize) {
+        self.session.db = db;
+        self.store.select(db);
+    }
+}
+
+/// The buffer of a large request, which its value can keep instead of being copied out.
+#[derive(Clone, Copy)]
+pub struct Source<'a>(Option<&'a Blob>);
+
+impl Source<'_> {
+    /// Sets a string to one of the request's arguments.
+    #[inline(always)]
+    pub fn store(self, entry: &mut Entry<'_>, value: &[u8], expiry: Expiry) {
+        match self.0.and_then(|buffer| buffer.share(value)) {
+            Some(blob) => entry.set_blob(blob, expiry),
+            None => entry.set_string(value, expiry),
+        }
+    }
+}
+
+/// Replies with what the store holds.
+pub trait ReplyStored {
+    /// A string, or null. A long one is sent from where it lies.
+    fn string(&mut self, string: Option<Str<'_>>);
+}
+
+impl ReplyStored for Reply {
+    #[inline(always)]
+    fn string(&mut self, string: Option<Str<'_>>) {
+        match string {
+            Some(Str::Short(bytes)) => self.bulk(bytes),
+            Some(Str::Int(value)) => self.bulk_int(value),
+            Some(Str::Long(blob)) => self.bulk_shared(Bytes::from_owner(blob.clone())),
+            None => self.null(),
+        }
+    }
+}

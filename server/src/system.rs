@@ -1,0 +1,44 @@
+//! What the server asks of the operating system, other than sockets and files.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Descriptors kept for listeners, logs and data files.
+const RESERVED_DESCRIPTORS: u64 = 32;
+
+#[inline]
+pub fn unix_time_us() -> i64 {
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    since_epoch.as_secs() as i64 * 1_000_000 + i64::from(since_epoch.subsec_micros())
+}
+
+/// Raises the limit on descriptors to suit `clients`, and returns how many clients it then allows.
+pub fn allow_clients(clients: usize) -> usize {
+    let wanted = clients as u64 + RESERVED_DESCRIPTORS;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let mut allowed = current.unwrap_or(wanted);
+    let reachable = maximum.unwrap_or(wanted).min(wanted);
+    if allowed < reachable
+        && setrlimit(Resource::Nofile, Rlimit { current: Some(reachable), maximum }).is_ok()
+    {
+        allowed = reachable;
+    }
+    allowed.min(wanted).saturating_sub(RESERVED_DESCRIPTORS).max(1) as usize
+}
+
+pub fn physical_memory_bytes() -> usize {
+    // SAFETY: `sysconf` only reads a number.
+    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
+    usize::try_from(pages).unwrap_or(0) * rustix::param::page_size()
+}
+
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
+/// The allocator's own thread returns freed pages within a second, so the loop never does.
+#[cfg(target_os = "linux")]
+// SAFETY: the allocator declares this symbol as a pointer to a C string, for the program to define.
+#[unsafe(export_name = "_rjem_malloc_conf")]
+static ALLOCATOR_OPTIONS: Option<&u8> =
+    c"background_thread:true,narenas:1,dirty_decay_ms:1000".to_bytes_with_nul().first();

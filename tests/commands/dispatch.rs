@@ -1,0 +1,47 @@
+use slabline_test_support::Reply;
+
+use crate::transcript::{Conversation, transcript};
+
+#[test]
+fn unknown_commands_and_wrong_arity_keep_the_stream_in_step() {
+    transcript(
+        r#"
+        nosuch              => -ERR unknown command \'nosuch\'
+        nosuch a "b\nc"     => -ERR unknown command \'nosuch\', with args beginning with: \'a\' \'b c\'...
+        "\x00get" k         => -ERR unknown command...
+        gEt                 => -ERR wrong number of arguments for \'get\' command
+        gEt k               => $-1
+    "#,
+    );
+}
+
+#[test]
+fn a_request_larger_than_a_read_keeps_its_value_whole() {
+    let (mut conversation, value) = (Conversation::new(), "0123456789".repeat(300_000));
+    assert_eq!(conversation.run(&format!("SET k {value} EX 10")), Reply::status("OK"));
+    assert_eq!(conversation.run("GET k"), Reply::bulk(value));
+}
+
+#[test]
+fn the_log_holds_deadlines_and_expiries_as_they_happened() {
+    transcript(
+        r#"
+        SET n 9223372036854775806 PX 500  => +OK
+        INCRBY n 1                        => :9223372036854775807
+        INCRBY n 1                        => -ERR increment or decrement would overflow
+        b> SELECT 3
+        b> SET m 1 PX 1000
+        b> INCR m                         => :2
+        @advance 501ms
+        INCRBY n 7                        => :7
+        @restart
+        GET n                             => "7"
+        SELECT 3
+        GET m                             => "2"
+        @advance 500ms
+        @restart
+        SELECT 3
+        GET m                             => $-1
+    "#,
+    );
+}
