@@ -10,6 +10,7 @@
 
 mod client;
 mod port;
+mod process;
 mod reply;
 mod server;
 #[cfg(target_os = "linux")]
@@ -21,9 +22,10 @@ use std::path::{Path, PathBuf};
 
 pub use client::{Client, encode};
 pub use port::Port;
+pub use process::Process;
 pub use reply::{Reply, quote};
 pub use rustix::process::Signal;
-pub use server::{Launch, Process, Server};
+pub use server::{Launch, Server};
 pub use wait::{PATIENCE, wait_for, wait_until};
 
 /// The server under test.

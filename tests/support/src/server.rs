@@ -1,74 +1,12 @@
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
+use std::process::{Command, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
-use crate::{Client, Port, Reply, peer_binary, slabline_binary, wait_for, wait_until};
-
-/// A child process that is killed when dropped, and whose output is shown if the test failed.
-pub struct Process {
-    child: Child,
-    name: String,
-    output: NamedTempFile,
-}
-
-impl Process {
-    /// Starts `command` with its standard output and error collected together.
-    #[track_caller]
-    pub fn spawn(command: &mut Command) -> Self {
-        let output = NamedTempFile::new().unwrap();
-        let sink = || File::options().append(true).open(output.path()).unwrap();
-        let name = command.get_program().display().to_string();
-        let child = command.stdout(sink()).stderr(sink()).spawn();
-        Self { child: child.unwrap_or_else(|error| panic!("starting {name}: {error}")), name, output }
-    }
-
-    pub fn id(&self) -> u32 {
-        self.child.id()
-    }
-
-    /// All that the process has printed so far.
-    pub fn output(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.output.path()).unwrap()).into_owned()
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
-    }
-
-    pub fn exit_status(&mut self) -> Option<ExitStatus> {
-        self.child.try_wait().unwrap()
-    }
-
-    #[track_caller]
-    pub fn wait_for_exit(&mut self) -> ExitStatus {
-        wait_for("the process to exit", || self.exit_status())
-    }
-
-    /// Waits for a successful exit and returns the output.
-    #[track_caller]
-    pub fn succeed(mut self) -> String {
-        let status = self.wait_for_exit();
-        assert!(status.success(), "{} ended with {status}", self.name);
-        self.output()
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        // Both fail only if the process is gone already.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-        if thread::panicking() {
-            eprintln!("---- output of {} ----\n{}", self.name, self.output());
-        }
-    }
-}
+use crate::{Client, Port, Process, Reply, peer_binary, slabline_binary, wait_until};
 
 /// A server about to start in a temporary folder of its own, on a port of its own.
 pub struct Launch {
@@ -85,9 +23,9 @@ impl Launch {
         Self::new(slabline_binary())
     }
 
-    /// `redis-server` or `valkey-server`, with no save points.
+    /// `redis-server` or `valkey-server`, on loopback and with no save points.
     pub fn peer(name: &str) -> Self {
-        Self::new(peer_binary(name)).args(["--save", ""])
+        Self::new(peer_binary(name)).args(["--bind", "127.0.0.1", "--save", ""])
     }
 
     fn new(program: PathBuf) -> Self {

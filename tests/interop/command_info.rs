@@ -1,0 +1,37 @@
+//! Cluster clients, proxies and ACL rules act on `COMMAND INFO`, so ours must be Redis's.
+
+use slabline_test_support::{Launch, Reply, Server};
+
+const FACTS: [&str; 7] = ["name", "arity", "flags", "first key", "last key", "key step", "ACL categories"];
+
+fn in_order(fact: &Reply) -> Vec<&Reply> {
+    let mut items = fact.as_items().map_or_else(|| vec![fact], |items| items.iter().collect());
+    items.sort();
+    items
+}
+
+#[test]
+fn every_command_has_the_arity_flags_keys_and_categories_of_redis() {
+    let (slabline, redis) = (Server::start(""), Launch::peer("redis-server").start());
+    let (mut ours, mut theirs) = (slabline.connect(), redis.connect());
+    let names: Vec<_> = ours.run("COMMAND LIST").items().iter().map(Reply::text).collect();
+    for expected in ["get", "config|get"] {
+        assert!(names.iter().any(|name| name == expected), "COMMAND LIST lacks {expected}");
+    }
+
+    let mut differences = Vec::new();
+    for name in names {
+        let replies = [&mut ours, &mut theirs].map(|client| client.run(&format!("COMMAND INFO {name}")));
+        let [Some(ours), Some(theirs)] = replies.each_ref().map(|reply| reply.items()[0].as_items()) else {
+            differences.push(format!("{name}: only one server describes it"));
+            continue;
+        };
+        assert_eq!(ours.len(), theirs.len(), "fields of {name}");
+        for ((fact, ours), theirs) in FACTS.iter().zip(ours).zip(theirs) {
+            if in_order(ours) != in_order(theirs) {
+                differences.push(format!("{name}: {fact}: {ours:?}, Redis has {theirs:?}"));
+            }
+        }
+    }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+}

@@ -1,0 +1,124 @@
+//! Plays a round on both servers and finds the first difference.
+
+use std::{fmt, io, thread};
+
+use slabline_test_support::{Client, Launch, Reply, Server, encode};
+
+use super::check::{Check, agree};
+use super::family::{Grammar, Request, Step};
+
+const DATABASES: usize = 16;
+const MAX_PAGES_PER_WALK: usize = 100_000;
+
+pub struct Difference {
+    request: Request,
+    ours: String,
+    theirs: Reply,
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "  at        {}\n  Slabline  {}\n  Redis     {:?}", self.request, self.ours, self.theirs)
+    }
+}
+
+pub struct Servers {
+    slabline: Server,
+    redis: Server,
+}
+
+impl Servers {
+    pub fn start() -> Self {
+        Self { slabline: Server::start(""), redis: Launch::peer("redis-server").start() }
+    }
+
+    /// Runs the steps on new connections, then audits the whole keyspace.
+    pub fn play(&mut self, grammar: &Grammar, setup: &[Step<'_>], steps: &[Step<'_>]) -> Option<Difference> {
+        let mut clients = [self.slabline.connect(), self.redis.connect()];
+        let requests: Vec<_> = setup.iter().chain(steps).flat_map(|step| &step.requests).collect();
+        self.compare(&mut clients, &requests).or_else(|| {
+            let audit = audit_requests(grammar, &mut self.redis.connect());
+            self.compare(&mut clients, &audit.iter().collect::<Vec<_>>())
+        })
+    }
+
+    fn compare(&mut self, [slabline, redis]: &mut [Client; 2], requests: &[&Request]) -> Option<Difference> {
+        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        let outcome = thread::scope(|scope| {
+            scope.spawn(|| exchange(redis, requests, &mut theirs).expect("talking to Redis"));
+            exchange(slabline, requests, &mut ours)
+        });
+        let failure = outcome.err().map(|error| {
+            let log = self.slabline.output();
+            self.slabline = Server::start("");
+            format!("no reply: {error}; its log:\n{log}")
+        });
+
+        let agrees = |&i: &usize| agree(requests[i], &theirs[i.saturating_sub(1)], &ours[i], &theirs[i]);
+        let (index, ours) = match (0..ours.len()).find(|i| !agrees(i)) {
+            Some(index) => (index, format!("{:?}", ours[index])),
+            None => (ours.len(), failure?),
+        };
+        Some(Difference { request: requests[index].clone(), ours, theirs: theirs.swap_remove(index) })
+    }
+}
+
+fn audit_requests(grammar: &Grammar, redis: &mut Client) -> Vec<Request> {
+    let mut requests = Vec::new();
+    let listings =
+        redis.pipeline((0..DATABASES).flat_map(|db| [format!("SELECT {db}"), "KEYS *".to_owned()]));
+    for (db, listing) in listings.chunks(2).enumerate() {
+        let select = ["SELECT", &db.to_string()];
+        requests.push(Request::new(&select, Check::Exact));
+        requests.push(Request::new(&["KEYS", "*"], Check::Unordered { width: 1, only_if_large: false }));
+
+        let mut keys: Vec<_> = listing[1].items().iter().map(Reply::bytes).collect();
+        keys.sort_unstable();
+        redis.send(&select);
+        keys.iter().for_each(|&key| redis.send(&[b"TYPE", key]));
+        redis.read();
+        for key in keys {
+            requests.extend(grammar.audit(&redis.read().text(), key));
+        }
+    }
+    requests
+}
+
+/// Pipelines the requests, pausing only for walks. Keeps the replies that came before a failure.
+fn exchange(client: &mut Client, requests: &[&Request], replies: &mut Vec<Reply>) -> io::Result<()> {
+    for batch in requests.split_inclusive(|request| request.cursor_position().is_some()) {
+        let last = batch[batch.len() - 1];
+        let pipelined = &batch[..batch.len() - usize::from(last.cursor_position().is_some())];
+        let mut bytes = Vec::new();
+        pipelined.iter().for_each(|request| encode(&mut bytes, &request.args));
+        client.try_write(&bytes)?;
+        for _ in pipelined {
+            replies.push(client.try_read()?);
+        }
+        if let Some(position) = last.cursor_position() {
+            replies.push(walk(client, last, position)?);
+        }
+    }
+    Ok(())
+}
+
+/// The elements of all pages as one array, or the first reply that is not a page.
+fn walk(client: &mut Client, request: &Request, cursor_position: usize) -> io::Result<Reply> {
+    let mut args = request.args.clone();
+    args[cursor_position] = b"0".to_vec();
+    let mut elements = Vec::new();
+    for _ in 0..MAX_PAGES_PER_WALK {
+        let mut bytes = Vec::new();
+        encode(&mut bytes, &args);
+        client.try_write(&bytes)?;
+        let reply = client.try_read()?;
+        let Reply::Array(parts) = &reply else { return Ok(reply) };
+        let [Reply::Bulk(cursor), Reply::Array(page)] = &parts[..] else { return Ok(reply) };
+        elements.extend_from_slice(page);
+        if cursor == b"0" {
+            return Ok(Reply::Array(elements));
+        }
+        args[cursor_position].clone_from(cursor);
+    }
+    Err(io::Error::other("the walk does not end"))
+}

@@ -1,0 +1,5 @@
+//! Slabline beside Redis and under Redis's tools. `scripts/interop` installs those and runs this.
+
+mod command_info;
+mod differential;
+mod tools;
