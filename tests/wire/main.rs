@@ -1,0 +1,18 @@
+//! The server as its users meet it: a real process behind real sockets. No peer is needed.
+
+mod auth;
+mod bad_input;
+mod clients;
+mod config;
+mod eviction;
+mod expiry;
+mod lifecycle;
+mod listeners;
+mod pipelines;
+mod requests;
+#[cfg(target_os = "linux")]
+mod resources;
+mod slowlog;
+
+const KB: usize = 1 << 10;
+const MB: usize = 1 << 20;
