@@ -1,5 +1,7 @@
 //! What the server asks of the operating system, other than sockets and files.
 
+use std::ffi::CStr;
+use std::mem::MaybeUninit;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -31,6 +33,33 @@ pub fn physical_memory_bytes() -> usize {
     // SAFETY: `sysconf` only reads a number.
     let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
     usize::try_from(pages).unwrap_or(0) * rustix::param::page_size()
+}
+
+/// The process's resident memory, which only Linux tells this way.
+pub fn resident_bytes() -> Option<usize> {
+    let sizes = std::fs::read_to_string("/proc/self/statm").ok()?;
+    let pages: usize = sizes.split(' ').nth(1)?.parse().ok()?;
+    Some(pages * rustix::param::page_size())
+}
+
+pub struct CpuTime {
+    pub user_secs: f64,
+    pub system_secs: f64,
+}
+
+/// `who` is one of the `RUSAGE_` constants.
+pub fn cpu_time(who: libc::c_int) -> Option<CpuTime> {
+    let mut usage = MaybeUninit::uninit();
+    // SAFETY: `usage` has room for what `getrusage` writes, and is read only if that succeeded.
+    let usage = unsafe { (libc::getrusage(who, usage.as_mut_ptr()) == 0).then(|| usage.assume_init()) }?;
+    let secs = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    Some(CpuTime { user_secs: secs(usage.ru_utime), system_secs: secs(usage.ru_stime) })
+}
+
+/// The system's name, release and processor, as `uname -srm` prints them.
+pub fn description() -> String {
+    let names = rustix::system::uname();
+    [names.sysname(), names.release(), names.machine()].map(CStr::to_string_lossy).join(" ")
 }
 
 #[global_allocator]

@@ -1,13 +1,36 @@
 //! The conversation itself.
 
+use sha2::{Digest, Sha256};
+use slabline_protocol::Version;
+use subtle::ConstantTimeEq;
+
 use super::prelude::*;
+use crate::REDIS_VERSION;
+use crate::args::Keyword;
+use crate::engine::Mode;
+
+/// The only user, while there is no ACL.
+pub const DEFAULT_USER: &[u8] = b"default";
+
+const HANDSHAKE: u32 = NO_SCRIPT | ANY_TIME | FAST | NO_AUTH | WHILE_BUSY;
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "connection", categories: category::CONNECTION, rows: &[
     row("ping", -1, FAST, ping).tips(&["request_policy:all_shards", "response_policy:all_succeeded"])
         .doc("1.0.0", "[message]", "Answers PONG, or the message."),
+    row("echo", 2, ANY_TIME | FAST, echo)
+        .doc("1.0.0", "message", "Answers with the message."),
+    row("hello", -1, HANDSHAKE, hello).secrets(is_hello_secret)
+        .doc("6.0.0", "[protover [AUTH username password] [SETNAME clientname]]",
+            "Chooses RESP2 or RESP3, can log in and name the connection, and describes the server."),
+    row("auth", -2, HANDSHAKE, auth).secrets(|_, _| true)
+        .doc("1.0.0", "[username] password", "Logs in. The only user is called default."),
     row("select", 2, ANY_TIME | FAST, select)
         .doc("1.0.0", "index", "Switches this connection to another database."),
+    row("reset", 1, HANDSHAKE, reset)
+        .doc("6.2.0", "", "Makes this connection like a new one: RESP2, database 0, no name, logged out."),
+    row("quit", -1, HANDSHAKE, quit)
+        .doc("1.0.0", "", "Closes this connection once its replies are sent."),
 ]};
 
 fn ping(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -19,9 +42,155 @@ fn ping(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     Ok(())
 }
 
+fn echo(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
+    cx.reply.bulk(args.bytes()?);
+    Ok(())
+}
+
+fn hello(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
+    let version = match args.next().map(crate::args::int) {
+        None => cx.reply.version,
+        Some(Ok(2)) => Version::Resp2,
+        Some(Ok(3)) => Version::Resp3,
+        Some(Ok(_)) => return Err(Error::fixed("NOPROTO unsupported protocol version")),
+        Some(Err(_)) => return Err(Error::fixed("ERR Protocol version is not an integer or out of range")),
+    };
+    let (mut login, mut name) = (None, None);
+    while let Some(option) = args.rest().first() {
+        if args.len() > 2 && args.take_keyword("auth") {
+            login = Some((args.bytes()?, args.bytes()?));
+        } else if args.len() > 1 && args.take_keyword("setname") {
+            name = Some(client_name(args.bytes()?)?);
+        } else {
+            return Err(Error::quoting("ERR Syntax error in HELLO option '", option, "'"));
+        }
+    }
+    if let Some((user, password)) = login {
+        log_in(cx, user, password)?;
+    }
+    if cx.server.demands_password(cx.session) {
+        return Err(Error::fixed(
+            "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> \
+             AUTH <user> <pass> option can be used to authenticate the client and select the RESP protocol \
+             version at the same time",
+        ));
+    }
+    if let Some(name) = name {
+        cx.session.name = name;
+    }
+
+    let reply = &mut *cx.reply;
+    reply.version = version;
+    reply.map(7);
+    ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|text| reply.bulk(text));
+    reply.int(version as i64);
+    reply.bulk("id");
+    reply.int(cx.session.id as i64);
+    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|text| reply.bulk(text));
+    reply.array(0);
+    Ok(())
+}
+
+/// From the first argument that is out of place, any could be the password.
+fn is_hello_secret(request: &[&[u8]], position: usize) -> bool {
+    if !matches!(request[1], b"2" | b"3") {
+        return true;
+    }
+    let mut option = 2;
+    while option <= position {
+        let (len, is_secret) = match &*Keyword::new(request[option]) {
+            b"auth" => (3, position > option),
+            b"setname" => (2, false),
+            _ => return true,
+        };
+        option += len;
+        if position < option {
+            return is_secret;
+        }
+    }
+    false
+}
+
+fn auth(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    match args.rest() {
+        [_] if cx.server.config.requirepass.is_empty() => {
+            return Err(Error::fixed(
+                "ERR AUTH <password> called without any password configured for the default user. Are you \
+                 sure your configuration is correct?",
+            ));
+        }
+        [password] => log_in(cx, DEFAULT_USER, password)?,
+        [user, password] => log_in(cx, user, password)?,
+        _ => return Err(Error::SYNTAX),
+    }
+    cx.reply.ok();
+    Ok(())
+}
+
+/// A failure leaves the client logged in if it was.
+fn log_in(cx: &mut Context<'_>, user: &[u8], password: &[u8]) -> Outcome {
+    let required = &cx.server.config.requirepass;
+    // Digests have one length, so the comparison's time tells nothing of the password's.
+    let matches = bool::from(Sha256::digest(password).ct_eq(&Sha256::digest(required)));
+    if user != DEFAULT_USER || !(matches || required.is_empty()) {
+        cx.server.stats.failed_logins += 1;
+        return Err(Error::fixed("WRONGPASS invalid username-password pair or user is disabled."));
+    }
+    cx.session.mode -= Mode::UNAUTHENTICATED;
+    Ok(())
+}
+
+pub fn client_name(name: &[u8]) -> Outcome<Vec<u8>> {
+    label(b"Client names", name)
+}
+
+/// Text that can stand as one field of a `CLIENT LIST` line.
+pub fn label(subject: &[u8], text: &[u8]) -> Outcome<Vec<u8>> {
+    if !text.iter().all(u8::is_ascii_graphic) {
+        return Err(Error::quoting(
+            "ERR ",
+            subject,
+            " cannot contain spaces, newlines or special characters.",
+        ));
+    }
+    Ok(text.to_vec())
+}
+
 fn select(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
-    let db = usize::try_from(args.int()?).ok().filter(|&db| db < cx.store.databases());
+    let db = i32::try_from(args.int()?).map_err(|_| {
+        Error::fixed("ERR value is out of range, value must between -2147483648 and 2147483647")
+    })?;
+    let db = usize::try_from(db).ok().filter(|&db| db < cx.store.databases());
     cx.select(db.ok_or(Error::fixed("ERR DB index is out of range"))?);
+    cx.reply.ok();
+    Ok(())
+}
+
+fn reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.select(0);
+    cx.reply.version = Version::Resp2;
+    cx.session.name = Vec::new();
+    cx.session.mode.set(Mode::UNAUTHENTICATED, !cx.server.config.requirepass.is_empty());
+    set_no_evict(cx, false);
+    set_no_touch(cx, false);
+    cx.reply.status("RESET");
+    Ok(())
+}
+
+/// Takes effect from the next command on, even within a pipeline.
+pub fn set_no_evict(cx: &mut Context<'_>, no_evict: bool) {
+    cx.session.no_evict = no_evict;
+    cx.reply.set_limit(cx.server.output_limit_bytes(cx.session));
+}
+
+/// Takes effect from the next command on, even within a pipeline.
+pub fn set_no_touch(cx: &mut Context<'_>, no_touch: bool) {
+    cx.session.no_touch = no_touch;
+    cx.store.count_lookups_as_use(!no_touch);
+}
+
+fn quit(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.session.mode |= Mode::CLOSING;
     cx.reply.ok();
     Ok(())
 }

@@ -2,10 +2,15 @@
 //!
 //! A handler parses, checks, changes, and then replies, so that an early `?` leaves nothing half done.
 
+mod config;
 mod connection;
 mod counter;
 mod deadline;
+mod help;
+mod info;
 mod keys;
+mod server;
+mod slowlog;
 mod string;
 
 use crate::table::Family;
@@ -16,6 +21,10 @@ pub static FAMILIES: &[Family] = &[
     counter::FAMILY,
     keys::FAMILY,
     connection::FAMILY,
+    server::FAMILY,
+    info::FAMILY,
+    config::FAMILY,
+    slowlog::FAMILY,
 ];
 
 /// What nearly every family uses.

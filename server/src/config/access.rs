@@ -83,6 +83,10 @@ pub fn set_failure(name: &str, reason: &str) -> String {
     format!("ERR CONFIG SET failed (possibly related to argument '{name}') - {reason}")
 }
 
+pub fn is_directive(name: &[u8]) -> bool {
+    Directive::find(name).is_some()
+}
+
 /// Whether this directive's value must stay out of logs.
 pub fn is_sensitive(name: &[u8]) -> bool {
     Directive::find(name).is_some_and(|(_, directive)| directive.has(Traits::SENSITIVE))

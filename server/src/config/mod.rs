@@ -20,7 +20,7 @@ use std::path::PathBuf;
 
 use slabline_storage::EvictionPolicy;
 
-pub use access::{is_sensitive, set_failure};
+pub use access::{is_directive, is_sensitive, set_failure};
 pub use invocation::{Invocation, USAGE};
 pub use load::ConfigError;
 use values::Choice;

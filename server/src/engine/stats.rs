@@ -40,6 +40,9 @@ pub struct Stats {
     pub input_limit_disconnections: u64,
     pub output_limit_disconnections: u64,
     pub http_requests: u64,
+    pub failed_logins: u64,
+    /// The reclaimer's count, which never starts afresh, when these counters did.
+    pub freed_before_reset: u64,
     pub reads: u64,
     pub writes: u64,
     pub bytes_received: u64,

@@ -1,0 +1,16 @@
+//! The `HELP` subcommand of any container, written from its sibling rows.
+
+use super::prelude::*;
+
+pub fn help(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let parent = TABLE.find(args.request()[0]).expect("the request resolved to one of its subcommands");
+    cx.reply.array(1 + 2 * parent.subcommands.len());
+    let title = parent.name.to_uppercase();
+    cx.reply.status(format!("{title} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:"));
+    for child in parent.subcommands {
+        let name = child.name[parent.name.len() + 1..].to_uppercase();
+        cx.reply.status(format!("{name} {}", child.syntax).trim_end());
+        cx.reply.status(format!("    {}", child.summary));
+    }
+    Ok(())
+}

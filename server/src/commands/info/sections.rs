@@ -1,0 +1,201 @@
+//! The fields of `INFO`, one a line. A field of Redis's for which there is no true value is left out.
+
+use slabline_storage::Summary;
+
+use super::{Footprint, Report, Section};
+use crate::engine::stats::CommandStats;
+use crate::engine::{Context, Mode};
+use crate::table::TABLE;
+use crate::{REDIS_VERSION, VERSION, system};
+
+pub const ALL: &[Section] = &[
+    Section { title: "Server", is_default: true, write: server },
+    Section { title: "Clients", is_default: true, write: clients },
+    Section { title: "Memory", is_default: true, write: memory },
+    Section { title: "Persistence", is_default: true, write: persistence },
+    Section { title: "Stats", is_default: true, write: stats },
+    Section { title: "Replication", is_default: true, write: replication },
+    Section { title: "CPU", is_default: true, write: cpu },
+    Section { title: "Modules", is_default: true, write: |_, _| {} },
+    Section { title: "Commandstats", is_default: false, write: command_stats },
+    Section { title: "Errorstats", is_default: true, write: error_stats },
+    Section { title: "Cluster", is_default: true, write: |_, out| out.field("cluster_enabled", 0) },
+    Section { title: "Keyspace", is_default: true, write: keyspace },
+];
+
+fn server(cx: &mut Context<'_>, out: &mut Report) {
+    let server = &*cx.server;
+    let uptime_secs = (server.now_us - server.started_us).max(0) / 1_000_000;
+    out.field("redis_version", REDIS_VERSION);
+    out.field("slabline_version", VERSION);
+    out.field("redis_mode", "standalone");
+    out.field("os", system::description());
+    out.field("arch_bits", usize::BITS);
+    out.field("multiplexing_api", if cfg!(target_os = "linux") { "epoll" } else { "kqueue" });
+    out.field("process_id", std::process::id());
+    out.field("process_supervised", "no");
+    out.field("run_id", &server.run_id);
+    out.field("tcp_port", server.config.port);
+    out.field("server_time_usec", server.now_us);
+    out.field("uptime_in_seconds", uptime_secs);
+    out.field("uptime_in_days", uptime_secs / (24 * 60 * 60));
+    if let Ok(path) = std::env::current_exe() {
+        out.field("executable", path.display());
+    }
+    out.field("config_file", server.config.file.clone().unwrap_or_default().display());
+    out.field("io_threads_active", 0);
+}
+
+fn clients(cx: &mut Context<'_>, out: &mut Report) {
+    let clients = &cx.server.clients;
+    let killed = clients.iter().filter(|client| client.session.mode.contains(Mode::KILLED)).count();
+    out.field("connected_clients", clients.len() - killed);
+    out.field("cluster_connections", 0);
+    out.field("maxclients", cx.server.config.maxclients);
+    out.field("blocked_clients", 0);
+    out.field("tracking_clients", 0);
+    out.field("pubsub_clients", 0);
+    out.field("watching_clients", 0);
+}
+
+fn memory(cx: &mut Context<'_>, out: &mut Report) {
+    let memory = Footprint::measure(cx);
+    out.size("used_memory", memory.used_bytes);
+    if let Some(bytes) = memory.resident_bytes {
+        out.size("used_memory_rss", bytes);
+    }
+    out.size("used_memory_peak", memory.peak_bytes);
+    out.field("used_memory_peak_perc", format_args!("{:.2}%", memory.percent_of_peak()));
+    out.field("used_memory_overhead", memory.overhead_bytes());
+    out.field("used_memory_dataset", memory.item_bytes);
+    out.field("used_memory_dataset_perc", format_args!("{:.2}%", memory.dataset_percent()));
+    out.size("total_system_memory", system::physical_memory_bytes());
+    out.size("maxmemory", cx.server.config.maxmemory as usize);
+    out.field("maxmemory_policy", cx.server.config.policy_name());
+    if let Some((ratio, bytes)) = memory.fragmentation() {
+        out.field("mem_fragmentation_ratio", format_args!("{ratio:.2}"));
+        out.field("mem_fragmentation_bytes", bytes);
+    }
+    out.field("mem_not_counted_for_evict", memory.client_bytes);
+    out.field("mem_clients_slaves", 0);
+    out.field("mem_clients_normal", memory.client_bytes);
+    out.field("mem_index", memory.index_bytes);
+    out.field("mem_expiry_wheel", memory.wheel_bytes);
+    out.field("mem_slab_slack", memory.slack_bytes);
+    out.field("mem_allocator", "slab+jemalloc");
+    out.field("lazyfree_pending_objects", cx.store.reclaimer().pending());
+    out.field("lazyfreed_objects", cx.store.reclaimer().freed() - cx.server.stats.freed_before_reset);
+}
+
+/// What Redis reports until its first save.
+fn persistence(cx: &mut Context<'_>, out: &mut Report) {
+    out.field("loading", 0);
+    out.field("async_loading", 0);
+    out.field("rdb_changes_since_last_save", cx.store.journal().write_count());
+    out.field("rdb_bgsave_in_progress", 0);
+    out.field("rdb_last_save_time", cx.server.started_us / 1_000_000);
+    out.field("rdb_last_bgsave_status", "ok");
+    out.field("rdb_last_bgsave_time_sec", -1);
+    out.field("rdb_current_bgsave_time_sec", -1);
+    out.field("rdb_saves", 0);
+    out.field("aof_enabled", u8::from(cx.server.config.appendonly));
+    out.field("aof_rewrite_in_progress", 0);
+    out.field("aof_rewrite_scheduled", 0);
+    out.field("aof_last_rewrite_time_sec", -1);
+    out.field("aof_current_rewrite_time_sec", -1);
+    out.field("aof_last_bgrewrite_status", "ok");
+    out.field("aof_rewrites", 0);
+    out.field("aof_last_write_status", "ok");
+}
+
+fn stats(cx: &mut Context<'_>, out: &mut Report) {
+    let (stats, store) = (&cx.server.stats, cx.store.stats());
+    let rates = stats.rates(cx.server.now_ms());
+    let kilobytes = |bytes: u64| format!("{:.2}", bytes as f64 / 1024.0);
+    out.field("total_connections_received", stats.connections_received);
+    out.field("total_commands_processed", stats.totals().commands);
+    out.field("instantaneous_ops_per_sec", rates.commands);
+    out.field("total_net_input_bytes", stats.bytes_received);
+    out.field("total_net_output_bytes", stats.bytes_sent);
+    out.field("instantaneous_input_kbps", kilobytes(rates.bytes_received));
+    out.field("instantaneous_output_kbps", kilobytes(rates.bytes_sent));
+    out.field("rejected_connections", stats.rejected_connections);
+    out.field("sync_full", 0);
+    out.field("sync_partial_ok", 0);
+    out.field("sync_partial_err", 0);
+    out.field("expired_keys", store.expired_keys);
+    out.field("evicted_keys", store.evicted_keys);
+    out.field("evicted_clients", stats.evicted_clients);
+    out.field("keyspace_hits", store.hits);
+    out.field("keyspace_misses", store.misses);
+    out.field("pubsub_channels", 0);
+    out.field("pubsub_patterns", 0);
+    out.field("latest_fork_usec", 0);
+    out.field("total_forks", 0);
+    out.field("compaction_moved_items", store.moved_items);
+    out.field("total_error_replies", stats.errors);
+    out.field("total_reads_processed", stats.reads);
+    out.field("total_writes_processed", stats.writes);
+    out.field("client_query_buffer_limit_disconnections", stats.input_limit_disconnections);
+    out.field("client_output_buffer_limit_disconnections", stats.output_limit_disconnections);
+    out.field("eventloop_cycles", stats.loop_turns);
+    out.field("acl_access_denied_auth", stats.failed_logins);
+}
+
+fn replication(_: &mut Context<'_>, out: &mut Report) {
+    out.field("role", "master");
+    out.field("connected_slaves", 0);
+    out.field("master_failover_state", "no-failover");
+    out.field("master_repl_offset", 0);
+    out.field("second_repl_offset", -1);
+    out.field("repl_backlog_active", 0);
+    out.field("repl_backlog_first_byte_offset", 0);
+    out.field("repl_backlog_histlen", 0);
+}
+
+fn cpu(_: &mut Context<'_>, out: &mut Report) {
+    for (suffix, who) in [
+        ("", libc::RUSAGE_SELF),
+        ("_children", libc::RUSAGE_CHILDREN),
+        #[cfg(target_os = "linux")]
+        ("_main_thread", libc::RUSAGE_THREAD),
+    ] {
+        let Some(time) = system::cpu_time(who) else { continue };
+        out.field(format_args!("used_cpu_sys{suffix}"), format_args!("{:.6}", time.system_secs));
+        out.field(format_args!("used_cpu_user{suffix}"), format_args!("{:.6}", time.user_secs));
+    }
+}
+
+fn command_stats(cx: &mut Context<'_>, out: &mut Report) {
+    for command in TABLE.all() {
+        let CommandStats { calls, ticks, rejected, failed } = cx.server.stats.commands[command.id];
+        if calls + rejected > 0 {
+            let us = cx.server.stopwatch.micros(ticks);
+            let mean_us = us as f64 / calls.max(1) as f64;
+            out.field(
+                format_args!("cmdstat_{}", command.name),
+                format_args!(
+                    "calls={calls},usec={us},usec_per_call={mean_us:.2},rejected_calls={rejected},\
+                     failed_calls={failed}"
+                ),
+            );
+        }
+    }
+}
+
+fn error_stats(cx: &mut Context<'_>, out: &mut Report) {
+    for (code, count) in &cx.server.stats.errors_by_code {
+        out.field(format_args!("errorstat_{}", code.escape_ascii()), format_args!("count={count}"));
+    }
+}
+
+fn keyspace(cx: &mut Context<'_>, out: &mut Report) {
+    for db in 0..cx.store.databases() {
+        if let Summary { keys: keys @ 1.., expiring_keys, average_ttl_ms, .. } = cx.store.summary(db) {
+            out.field(
+                format_args!("db{db}"),
+                format_args!("keys={keys},expires={expiring_keys},avg_ttl={average_ttl_ms},subexpiry=0"),
+            );
+        }
+    }
+}

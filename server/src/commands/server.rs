@@ -1,0 +1,52 @@
+//! The server's clock, and stopping it.
+
+use super::prelude::*;
+use crate::engine::Mode;
+
+/// The tips of a command that a cluster client sends to every node.
+pub const ON_ALL_NODES: &[&str] = &["request_policy:all_nodes", "response_policy:all_succeeded"];
+
+#[rustfmt::skip]
+pub const FAMILY: Family = Family { group: "server", categories: 0, rows: &[
+    row("time", 1, ANY_TIME | FAST, time).tips(&["nondeterministic_output"])
+        .doc("2.6.0", "", "Returns the Unix time, as seconds and microseconds."),
+    row("shutdown", -1, ADMIN | NO_SCRIPT | ANY_TIME | NO_MULTI | WHILE_BUSY, shutdown)
+        .doc("1.0.0", "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]",
+            "Stops the server. Data cannot be saved yet, so SAVE fails unless FORCE is given."),
+]};
+
+fn time(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.reply.array(2);
+    cx.reply.bulk_int(cx.server.now_us / 1_000_000);
+    cx.reply.bulk_int(cx.server.now_us % 1_000_000);
+    Ok(())
+}
+
+/// Success has no reply: the connection closes.
+fn shutdown(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
+    let [mut no_save, mut save, mut now, mut force, mut abort] = [false; 5];
+    while let Some(option) = args.keyword() {
+        match &*option {
+            b"nosave" => no_save = true,
+            b"save" => save = true,
+            b"now" => now = true,
+            b"force" => force = true,
+            b"abort" => abort = true,
+            _ => return Err(Error::SYNTAX),
+        }
+    }
+    if (save && no_save) || (abort && (save || no_save || now || force)) {
+        return Err(Error::SYNTAX);
+    }
+    if abort {
+        return Err(Error::fixed("ERR No shutdown in progress."));
+    }
+    if save && !force {
+        log::warn!("Not stopping: SHUTDOWN SAVE asks for a snapshot, which Slabline cannot write yet");
+        return Err(Error::fixed("ERR Errors trying to SHUTDOWN. Check logs."));
+    }
+    log::info!("Received SHUTDOWN; stopping");
+    cx.server.stopping = true;
+    cx.session.mode |= Mode::CLOSING;
+    Ok(())
+}
