@@ -66,7 +66,7 @@ impl Wheel {
 
     /// Arranges to look at `hash` by the tick after `deadline_ms`.
     pub fn file(&mut self, hash: KeyHash, deadline_ms: i64, now_ms: i64) {
-        let deadline_ms = deadline_ms.max(now_ms);
+        let deadline_ms = deadline_ms.max(now_ms - TICK_MS);
         let spacing_ms = 1 << ((deadline_ms - now_ms) / 64).max(TICK_MS).ilog2();
         let rounded_ms = deadline_ms & !(spacing_ms - 1);
         let fire_ms = if spacing_ms == TICK_MS { rounded_ms + TICK_MS } else { rounded_ms - spacing_ms };
