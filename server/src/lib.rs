@@ -6,6 +6,8 @@ pub mod config;
 pub mod decimal;
 pub mod engine;
 mod error;
+#[cfg(test)]
+mod generated;
 pub mod glob;
 pub mod lcs;
 pub mod logging;

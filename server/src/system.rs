@@ -1,10 +1,13 @@
 //! What the server asks of the operating system, other than sockets and files.
 
 use std::ffi::CStr;
+use std::io;
 use std::mem::MaybeUninit;
+use std::ptr::null_mut;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tikv_jemalloc_ctl::stats_print::{Options, stats_print};
 
 /// Descriptors kept for listeners, logs and data files.
 const RESERVED_DESCRIPTORS: u64 = 32;
@@ -60,6 +63,20 @@ pub fn cpu_time(who: libc::c_int) -> Option<CpuTime> {
 pub fn description() -> String {
     let names = rustix::system::uname();
     [names.sysname(), names.release(), names.machine()].map(CStr::to_string_lossy).join(" ")
+}
+
+pub fn allocator_report() -> io::Result<Vec<u8>> {
+    let mut report = Vec::new();
+    stats_print(&mut report, Options::default())?;
+    Ok(report)
+}
+
+/// Returns the allocator's free pages to the system. False if it refuses.
+pub fn purge_allocator() -> bool {
+    // Arena 4096 stands for all of them.
+    let name = c"arena.4096.purge";
+    // SAFETY: the name is a C string, and this control neither reads nor writes a value.
+    unsafe { tikv_jemalloc_sys::mallctl(name.as_ptr(), null_mut(), null_mut(), null_mut(), 0) == 0 }
 }
 
 #[global_allocator]

@@ -102,3 +102,17 @@ fn shutdown_stops_only_when_it_can_do_what_was_asked() {
         assert!(conversation.engine.server.stopping);
     }
 }
+
+#[test]
+fn cluster_commands_answer_as_without_cluster_support() {
+    transcript(
+        r#"
+        READONLY           => -ERR This instance has cluster support disabled
+        READWRITE          => -ERR This instance has cluster support disabled
+        ASKING             => -ERR This instance has cluster support disabled
+        CLUSTER SLOTS      => -ERR This instance has cluster support disabled
+        CLUSTER KEYSLOT    => -ERR wrong number of arguments for \'cluster|keyslot\' command
+        CLUSTER nosuch     => -ERR unknown subcommand \'nosuch\'. Try CLUSTER HELP.
+    "#,
+    );
+}

@@ -2,6 +2,9 @@
 //!
 //! A handler parses, checks, changes, and then replies, so that an early `?` leaves nothing half done.
 
+mod client;
+mod cluster;
+mod command;
 mod config;
 mod connection;
 mod counter;
@@ -9,6 +12,7 @@ mod deadline;
 mod help;
 mod info;
 mod keys;
+mod memory;
 mod server;
 mod slowlog;
 mod string;
@@ -21,10 +25,14 @@ pub static FAMILIES: &[Family] = &[
     counter::FAMILY,
     keys::FAMILY,
     connection::FAMILY,
+    client::FAMILY,
     server::FAMILY,
     info::FAMILY,
     config::FAMILY,
+    memory::FAMILY,
     slowlog::FAMILY,
+    command::FAMILY,
+    cluster::FAMILY,
 ];
 
 /// What nearly every family uses.

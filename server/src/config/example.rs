@@ -4,6 +4,7 @@ use super::Config;
 use super::directive::{Directive, Status, Traits};
 use super::syntax::Syntax;
 use super::table::SECTIONS;
+use crate::generated;
 
 const PREAMBLE: &str = "\
 # Slabline's directives, each with its default. To change one, copy this file, remove the # before
@@ -15,7 +16,6 @@ const PREAMBLE: &str = "\
 #
 # Every directive is also an option (--port 7000), and CONFIG SET changes it unless noted.
 #
-# Generated from server/src/config/table.rs by: UPDATE_EXAMPLE=1 cargo test --lib config::example
 ";
 
 fn describe(directive: &Directive) -> String {
@@ -52,7 +52,8 @@ fn comment(text: &str) -> String {
 
 fn example() -> String {
     let defaults = Config { dir: "./".into(), ..Config::default() };
-    let mut text = PREAMBLE.to_string();
+    let mut text =
+        format!("{PREAMBLE}# Generated from server/src/config/table.rs by: {}\n", generated::COMMAND);
     for (title, directives) in SECTIONS {
         text += &format!("\n{:#<100}\n", format!("#### {title} "));
         for directive in *directives {
@@ -63,11 +64,6 @@ fn example() -> String {
 }
 
 #[test]
-fn the_committed_example_is_current() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/redis.conf.example");
-    if std::env::var_os("UPDATE_EXAMPLE").is_some() {
-        std::fs::write(path, example()).unwrap();
-    }
-    let is_current = std::fs::read_to_string(path).unwrap() == example();
-    assert!(is_current, "run UPDATE_EXAMPLE=1 cargo test --lib config::example");
+fn the_generated_example_is_current() {
+    generated::keep_current("redis.conf.example", &example());
 }

@@ -171,7 +171,7 @@ impl Default for Config {
 }
 
 impl Config {
-    /// The bytes that all clients' buffers may hold together, if that is limited.
+    /// The bytes that all clients' buffers may hold together, unless the machine's memory is to decide.
     pub fn client_memory_budget(&self) -> Option<u64> {
         let bytes = match self.maxmemory_clients {
             ClientMemory::Bytes(bytes) => bytes,

@@ -1,7 +1,7 @@
 //! Every directive of Redis 7.4, Redis 8.8 and Valkey 9.1.
 //!
 //! A row's first word is its [`Status`]; then come its name and aliases, its syntax, its field or
-//! default, and its help. After a change, `UPDATE_EXAMPLE=1 cargo test --lib config::example` writes
+//! default, and its help. After a change, `UPDATE_DOCS=1 cargo test --lib generated` writes
 //! `redis.conf.example` again.
 
 use slabline_storage::EvictionPolicy;
@@ -102,7 +102,8 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("include", Text, EMPTY,
         "Read another config file at this point. A pattern such as conf.d/*.conf reads each match in order \
          of name.").with(FILE_ONLY),
-    working("databases", POSITIVE_INT, field!(databases), "How many databases SELECT offers.").with(IMMUTABLE),
+    working("databases", Integer(1, 65_536), field!(databases), "How many databases SELECT offers, up to 65536.")
+        .with(IMMUTABLE),
     working("dir", Text, DIR, "The folder for data files, and the start of relative paths. It must exist.")
         .with(PROTECTED),
     working("pidfile", Text, field!(pidfile), "A file that holds the process id while the server runs.")
@@ -130,7 +131,8 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("maxclients", Integer(1, u32::MAX as i64), field!(maxclients), "Connections beyond this many are refused."),
     working("maxmemory-clients", Text, field!(maxmemory_clients),
         "The most that all clients' buffers may hold before the largest are disconnected: a size, or a \
-         share of maxmemory such as 10%. 0 sets no limit."),
+         share of maxmemory such as 10%. 0 means a quarter of the machine's memory, and at least twice \
+         client-query-buffer-limit."),
     working("proto-max-bulk-len", MEGABYTE_OR_MORE, field!(proto_max_bulk_len), "The longest argument or string."),
     working("client-query-buffer-limit", MEGABYTE_OR_MORE, field!(client_query_buffer_limit),
         "A client with more unprocessed input than this is disconnected."),
@@ -144,7 +146,8 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     coming("lua-enable-deprecated-api", YesNo, NO, "Give scripts getfenv and setfenv.").with(IMMUTABLE).with(HIDDEN),
 ]),
 ("Memory", &[
-    working("maxmemory", Size(0, u64::MAX), field!(maxmemory), "The memory that data may use; 0 for no limit."),
+    working("maxmemory", Size(0, u64::MAX), field!(maxmemory),
+        "The memory that keys, values and their index may use, not counting clients' buffers; 0 for no limit."),
     working("maxmemory-policy", OneOf(EvictionPolicy::NAMES), field!(maxmemory_policy),
         "What to evict at maxmemory: among keys with a TTL (volatile) or all keys, the least recently used \
          (lru), least often used (lfu), least recently modified (lrm), soonest to expire (ttl) or any \

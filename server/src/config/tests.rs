@@ -161,6 +161,13 @@ fn features_that_are_unsafe_to_ignore_are_refused() {
 }
 
 #[test]
+fn the_number_of_databases_is_bounded() {
+    assert_eq!(load("databases 65536").unwrap().databases, 65_536);
+    let error = load("databases 65537").err().unwrap();
+    assert!(error.ends_with("databases: argument must be between 1 and 65536 inclusive"), "{error}");
+}
+
+#[test]
 fn notices_name_what_has_no_effect() {
     assert_eq!(Config::default().notices(), []);
     let notices = load("port 1\nhz 10\nio-threads 4\ndaemonize no\ncluster-port 1").unwrap().notices();

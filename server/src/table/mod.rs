@@ -3,6 +3,9 @@
 
 pub mod flags;
 pub mod key_spec;
+#[cfg(test)]
+mod reference;
+pub mod syntax;
 
 use std::sync::LazyLock;
 

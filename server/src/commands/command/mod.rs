@@ -1,0 +1,144 @@
+//! `COMMAND`: the table, as clients and proxies read it.
+
+mod docs;
+mod info;
+
+use super::help::help;
+use super::prelude::*;
+use crate::args::Keyword;
+use crate::glob;
+
+const UNORDERED: &[&str] = &["nondeterministic_output_order"];
+
+#[rustfmt::skip]
+pub const FAMILY: Family = Family { group: "server", categories: category::CONNECTION, rows: &[
+    row("command", -1, ANY_TIME, describe).tips(UNORDERED)
+        .doc("2.8.13", "", "Returns the arity, flags and key positions of every command."),
+    row("command|count", 2, ANY_TIME, count)
+        .doc("2.8.13", "", "Counts the commands, without subcommands."),
+    row("command|info", -2, ANY_TIME, describe).tips(UNORDERED)
+        .doc("2.8.13", "[command-name [command-name ...]]",
+            "Returns the arity, flags and key positions of these commands, or of all."),
+    row("command|docs", -2, ANY_TIME, document).tips(UNORDERED)
+        .doc("7.0.0", "[command-name [command-name ...]]",
+            "Returns the summary and arguments of these commands, or of all."),
+    row("command|list", -2, ANY_TIME, list).tips(UNORDERED)
+        .doc("7.0.0", "[FILTERBY <MODULE module-name|ACLCAT category|PATTERN pattern>]",
+            "Returns the names of commands and subcommands."),
+    row("command|getkeys", -3, ANY_TIME, get_keys)
+        .doc("2.8.13", "command [arg [arg ...]]", "Picks out the keys of a request, without running it."),
+    row("command|getkeysandflags", -3, ANY_TIME, get_keys_and_flags)
+        .doc("7.0.0", "command [arg [arg ...]]", "Picks out the keys of a request, and says what it does to each."),
+    row("command|help", 2, ANY_TIME, help).doc("5.0.0", "", "Lists these subcommands."),
+]};
+
+/// The commands that `names` name, such as `get` or `config|get`; or all, if there are no names.
+fn named(names: Args<'_>) -> Vec<Option<&'static Command>> {
+    let find = |name: &[u8]| match memchr::memchr(b'|', name) {
+        Some(bar) => TABLE.find(&name[..bar])?.subcommand(&name[bar + 1..]),
+        None => TABLE.find(name),
+    };
+    if names.is_empty() { TABLE.commands().iter().map(Some).collect() } else { names.map(find).collect() }
+}
+
+fn count(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.reply.count(TABLE.commands().len());
+    Ok(())
+}
+
+fn describe(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let commands = named(args);
+    cx.reply.array(commands.len());
+    for command in commands {
+        match command {
+            Some(command) => info::write(cx.reply, command),
+            None => cx.reply.null(),
+        }
+    }
+    Ok(())
+}
+
+fn document(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let commands: Vec<_> = named(args).into_iter().flatten().collect();
+    cx.reply.map(commands.len());
+    commands.iter().for_each(|command| docs::write(cx.reply, command));
+    Ok(())
+}
+
+fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let mut commands: Vec<_> = TABLE.all().collect();
+    match args.rest() {
+        [] => {}
+        [keyword, filter, value] if keyword.eq_ignore_ascii_case(b"filterby") => match &*Keyword::new(filter)
+        {
+            b"module" => commands.clear(),
+            b"aclcat" => commands.retain(|command| {
+                names_of(command.categories, category::NAMES)
+                    .any(|name| value.eq_ignore_ascii_case(name.as_bytes()))
+            }),
+            b"pattern" => {
+                commands.retain(|command| glob::matches_ignore_case(value, command.name.as_bytes()))
+            }
+            _ => return Err(Error::SYNTAX),
+        },
+        _ => return Err(Error::SYNTAX),
+    }
+    cx.reply.array(commands.len());
+    commands.iter().for_each(|command| cx.reply.bulk(command.name));
+    Ok(())
+}
+
+fn get_keys(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let keys = keys_of(args.rest())?;
+    cx.reply.array(keys.len());
+    keys.iter().for_each(|(key, _)| cx.reply.bulk(key));
+    Ok(())
+}
+
+fn get_keys_and_flags(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let keys = keys_of(args.rest())?;
+    cx.reply.array(keys.len());
+    for (key, flags) in keys {
+        cx.reply.array(2);
+        cx.reply.bulk(key);
+        info::write_flags(cx.reply, "", flags, KEY_FLAG_NAMES);
+    }
+    Ok(())
+}
+
+/// Each key of a request, with its flags.
+fn keys_of<'a>(request: &[&'a [u8]]) -> Outcome<Vec<(&'a [u8], u32)>> {
+    let command = TABLE.resolve(request).ok_or(Error::fixed("ERR Invalid command specified"))?;
+    if command.keys.iter().all(|spec| spec.flags & NOT_KEY != 0) {
+        return Err(Error::fixed("ERR The command has no key arguments"));
+    }
+    if !command.accepts_len(request.len()) {
+        return Err(Error::fixed("ERR Invalid number of arguments specified for command"));
+    }
+    let mut keys = Vec::new();
+    let fits = command.locate_keys(request, |position, flags| {
+        keys.push((
+            request[position],
+            if flags & VARIABLE == 0 { flags } else { narrowed(command, request, flags) },
+        ));
+    });
+    match (fits && !keys.is_empty(), command.is(NO_MANDATORY_KEYS)) {
+        (true, _) => Ok(keys),
+        (false, true) => Ok(Vec::new()),
+        (false, false) => Err(Error::fixed("ERR Invalid arguments specified for command")),
+    }
+}
+
+/// A key spec with variable flags gives the most that its command can do. Options decide what it does.
+fn narrowed(command: &Command, request: &[&[u8]], flags: u32) -> u32 {
+    const CONDITIONS: &[&str] = &["ifeq", "ifne", "ifdeq", "ifdne"];
+    let options = &request[command.arity.unsigned_abs() as usize..];
+    let has = |names: &[&str]| {
+        options.iter().any(|option| names.iter().any(|name| option.eq_ignore_ascii_case(name.as_bytes())))
+    };
+    match command.name {
+        "set" if !has(&["get"]) => UPDATE | if has(CONDITIONS) { RW } else { OW },
+        "delex" => DELETE | if has(CONDITIONS) { RW } else { RM },
+        _ => flags & !VARIABLE,
+    }
+}
