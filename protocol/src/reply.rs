@@ -185,6 +185,13 @@ impl Reply {
         self.length_at(start, self.set_sign(), len);
     }
 
+    /// Puts a bulk string before the replies written since `start`, for when it is known only after them.
+    pub fn bulk_at(&mut self, start: Mark, bytes: impl AsRef<[u8]>) {
+        let mut framed = Vec::with_capacity(bytes.as_ref().len() + FRAME_BYTES);
+        write_bulk(&mut framed, bytes.as_ref());
+        self.output.insert_at(start, &framed);
+    }
+
     fn length_at(&mut self, start: Mark, sign: u8, len: usize) {
         let mut digits = itoa::Buffer::new();
         let digits = digits.format(len).as_bytes();

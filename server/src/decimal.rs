@@ -39,6 +39,11 @@ impl LongDouble {
         Self(if value < 0 { -magnitude } else { magnitude })
     }
 
+    /// The least and the greatest finite value.
+    pub fn limits() -> (Self, Self) {
+        (Self(-X87DoubleExtended::largest()), Self(X87DoubleExtended::largest()))
+    }
+
     pub fn is_finite(self) -> bool {
         self.0.is_finite()
     }
@@ -73,6 +78,14 @@ impl std::ops::Add for LongDouble {
 
     fn add(self, other: Self) -> Self {
         Self((self.0 + other.0).value)
+    }
+}
+
+impl std::ops::Sub for LongDouble {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self((self.0 - other.0).value)
     }
 }
 

@@ -249,6 +249,13 @@ impl Store {
         self.look_up(key, false).map(|chunk| self.keyspace().contents.item(chunk))
     }
 
+    /// Whether a key exists. This is neither a use of it, nor a hit or a miss.
+    #[inline]
+    pub fn contains(&mut self, key: Key<'_>) -> bool {
+        let (keyspace, common) = self.parts();
+        keyspace.find_live(key, common).is_some()
+    }
+
     /// Makes a key recently used, whatever [`Self::count_lookups_as_use`] says. True if it exists.
     pub fn touch(&mut self, key: Key<'_>) -> bool {
         self.look_up(key, true).is_some()

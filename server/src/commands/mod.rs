@@ -5,25 +5,41 @@
 mod client;
 mod cluster;
 mod command;
+mod comparison;
 mod config;
 mod connection;
 mod counter;
+mod database;
 mod deadline;
+mod expire;
 mod help;
+mod increx;
 mod info;
 mod keys;
 mod memory;
+mod object;
+mod scan;
 mod server;
 mod slowlog;
 mod string;
+mod subsequence;
+mod substring;
 
 use crate::table::Family;
 
 pub static FAMILIES: &[Family] = &[
     // One a line, in the order of the command reference.
     string::FAMILY,
+    substring::FAMILY,
+    subsequence::FAMILY,
+    comparison::FAMILY,
     counter::FAMILY,
+    increx::FAMILY,
     keys::FAMILY,
+    expire::FAMILY,
+    scan::FAMILY,
+    object::FAMILY,
+    database::FAMILY,
     connection::FAMILY,
     client::FAMILY,
     server::FAMILY,

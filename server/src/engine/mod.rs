@@ -14,7 +14,7 @@ mod tasks;
 pub use batch::Progress;
 pub use client::{Client, Mode, Peer, Session};
 pub use clients::{ClientKey, Clients};
-pub use context::{Context, ReplyStored};
+pub use context::{Context, ReplyStored, Source};
 pub use effects::Effects;
 pub use input::Input;
 use slabline_storage::{Settings, Store};
