@@ -1,6 +1,6 @@
 //! Whole strings, and comparisons of them.
 
-use crate::transcript::transcript;
+use crate::transcript::{Conversation, transcript};
 
 #[test]
 fn set_with_get_returns_the_old_string_whether_or_not_it_writes() {
@@ -169,4 +169,29 @@ fn delex_deletes_only_what_passes_its_comparison() {
         KEYS *                          => *["a"]
     "#,
     );
+}
+
+#[test]
+fn the_log_gets_plain_effects_that_redis_7_can_replay() {
+    let mut conversation = Conversation::new();
+    conversation.run("SET k 0");
+    for (request, effects) in [
+        ("SET k 1 IFEQ 0 GET", &["SET k 1"][..]),
+        ("SET k 2 IFEQ 0", &[]),
+        ("SETEX k 1 2", &["SET k 2 PXAT 2000000001000"]),
+        ("INCRBYFLOAT k 1e0", &["SET k 3 KEEPTTL"]),
+        ("INCREX k EX 5 ENX", &["SET k 4 KEEPTTL"]),
+        ("INCREX k UBOUND 4", &[]),
+        ("EXPIRE k 2 GT", &["PEXPIREAT k 2000000002000"]),
+        ("GETEX k PERSIST", &["PERSIST k"]),
+        ("GETEX k PERSIST", &[]),
+        ("DELEX k IFEQ 4", &["DEL k"]),
+        ("SET k 5 PXAT 1", &[]),
+        ("MSETEX 2 a 1 b 2 NX PX 7", &["SET a 1 PXAT 2000000000007", "SET b 2 PXAT 2000000000007"]),
+        ("PEXPIRE a 0", &["DEL a"]),
+    ] {
+        let before = conversation.logged().len();
+        conversation.run(request);
+        assert_eq!(conversation.logged()[before..], *effects, "{request}");
+    }
 }

@@ -107,6 +107,13 @@ impl Conversation {
         std::iter::from_fn(|| (!output.is_empty()).then(|| Reply::read(&mut output).unwrap())).collect()
     }
 
+    /// Every request in the log, as words.
+    pub fn logged(&self) -> Vec<String> {
+        let mut log = self.log.as_slice();
+        let words = |request: Reply| request.items().iter().map(Reply::text).collect::<Vec<_>>().join(" ");
+        std::iter::from_fn(|| (!log.is_empty()).then(|| words(Reply::read(&mut log).unwrap()))).collect()
+    }
+
     fn write_log(&mut self) {
         let effects = &mut self.engine.server.effects;
         self.log.extend(effects.take(Vec::new()));
