@@ -2,6 +2,46 @@
 
 use std::ops::Deref;
 
+use crate::key::KeyHash;
+
+/// A member, field or value of a collection. Text that reads as an integer is always `Int`, so two
+/// elements are equal exactly when their texts are; make one with `Element::from`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Element<'a> {
+    Int(i64),
+    Bytes(&'a [u8]),
+}
+
+impl<'a> From<&'a [u8]> for Element<'a> {
+    #[inline(always)]
+    fn from(text: &'a [u8]) -> Self {
+        parse_int(text).map_or(Self::Bytes(text), Self::Int)
+    }
+}
+
+impl<'a> Element<'a> {
+    #[inline]
+    pub fn text(self) -> Text<'a> {
+        match self {
+            Self::Int(value) => value.into(),
+            Self::Bytes(bytes) => Text::Borrowed(bytes),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn len_at_most(self, limit: usize) -> bool {
+        (matches!(self, Self::Int(_)) && limit >= 20) || self.text().len() <= limit
+    }
+
+    #[inline(always)]
+    pub(crate) fn hash(self) -> KeyHash {
+        match self {
+            Self::Int(value) => KeyHash::of(&value.to_le_bytes()),
+            Self::Bytes(bytes) => KeyHash::of(bytes),
+        }
+    }
+}
+
 /// Parses an integer in the one form that prints back the same: no `+`, no leading zero, no `-0`.
 #[inline]
 pub fn parse_int(text: &[u8]) -> Option<i64> {

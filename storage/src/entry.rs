@@ -3,15 +3,17 @@
 
 use std::ops::Range;
 
+use crate::collections::{HashMut, ListMut, SetMut, SortedSetMut};
 use crate::element::{int_width, parse_int, write_int};
 use crate::heap::Object;
-use crate::item::{Item, OwnedItem, Str, WrongType};
+use crate::item::{Item, OwnedItem, WrongType};
 use crate::journal::Event;
 use crate::key::Key;
 use crate::keyspace::{Keyspace, Place};
 use crate::layout::{self, Kind, MAX_PAYLOAD_BYTES, OBJECT_ID_BYTES};
 use crate::memory::Blob;
 use crate::store::Common;
+use crate::value::Str;
 
 /// What becomes of a key's deadline when its value is replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +60,30 @@ impl Entry<'_> {
     #[inline(always)]
     pub fn deadline_ms(&self) -> Option<i64> {
         self.item()?.deadline_ms()
+    }
+
+    #[inline]
+    pub fn hash(self) -> Result<HashMut<Self>, WrongType> {
+        self.item().map(Item::hash).transpose()?;
+        Ok(HashMut(self))
+    }
+
+    #[inline]
+    pub fn list(self) -> Result<ListMut<Self>, WrongType> {
+        self.item().map(Item::list).transpose()?;
+        Ok(ListMut(self))
+    }
+
+    #[inline]
+    pub fn set(self) -> Result<SetMut<Self>, WrongType> {
+        self.item().map(Item::set).transpose()?;
+        Ok(SetMut(self))
+    }
+
+    #[inline]
+    pub fn sorted_set(self) -> Result<SortedSetMut<Self>, WrongType> {
+        self.item().map(Item::sorted_set).transpose()?;
+        Ok(SortedSetMut(self))
     }
 
     /// Counts the lookup as a hit or a miss, for a command that also returns the value.
@@ -153,6 +179,9 @@ impl Entry<'_> {
                 self.set_payload(kind, &bytes, item.deadline_ms.into());
             }
             object => self.set_object(object, item.deadline_ms.into()),
+        }
+        if let Some(due_ms) = self.item().and_then(Item::field_deadline_ms) {
+            self.keyspace.wheel.file(self.key.hash, due_ms, self.common.now_ms);
         }
         self.set_stamp(item.stamp.unwrap_or_else(|| self.common.clock.new_stamp(&self.common.settings)));
     }
@@ -261,9 +290,6 @@ impl Entry<'_> {
             }
             self.set_object(Object::Bytes(kind, chunk[payload].to_vec().into()), Expiry::Keep);
         }
-        self.edit_object(|object| {
-            let Object::Bytes(_, blob) = object;
-            fill(blob.splice(removed, len))
-        })
+        self.edit_object(|object| fill(object.blob_mut().splice(removed, len)))
     }
 }

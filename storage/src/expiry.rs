@@ -1,7 +1,9 @@
 //! Active expiry: removing due keys that nobody asks for, and keeping the wheel in proportion.
 
+use crate::collections::HashMut;
+use crate::entry::Entry;
 use crate::index::Items;
-use crate::key::KeyHash;
+use crate::key::{Key, KeyHash};
 use crate::keyspace::{Keyspace, Place};
 use crate::store::Common;
 
@@ -34,17 +36,49 @@ impl Keyspace {
                 (due_ms < common.expiry_ms).then_some(Place { slot, chunk })
             });
             match (due, next_ms) {
-                (Some(place), _) => self.expire(place, common),
+                (Some(place), _) if self.contents.item(place.chunk).has_expired(common.expiry_ms) => {
+                    self.expire(place, common)
+                }
+                (Some(place), _) => {
+                    let key = self.contents.item(place.chunk).key().to_vec();
+                    self.expire_fields(Key::new(&key), place, BATCH_LEN, common);
+                    // More may be due, but not in this step.
+                    return self.wheel.file(hash, 0, common.now_ms);
+                }
                 (None, Some(next_ms)) => return self.wheel.file(hash, next_ms, common.now_ms),
                 (None, None) => return,
             }
         }
     }
 
+    /// Removes up to `limit` of a hash's due fields. Returns where the hash is then, unless none is left.
+    #[cold]
+    pub(crate) fn expire_fields(
+        &mut self,
+        key: Key<'_>,
+        place: Place,
+        limit: usize,
+        common: &mut Common,
+    ) -> Option<Place> {
+        let fields = self.contents.item(place.chunk).hash().ok()?.due_fields(common.expiry_ms, limit);
+        common.stats.expired_fields += fields.len() as u64;
+        let journal = std::mem::take(&mut common.journal);
+        let mut hash = HashMut(Entry { keyspace: self, common, key, place: Some(place) });
+        fields.iter().for_each(|field| _ = hash.remove(field.as_slice().into()));
+        let place = hash.0.place;
+        // No command made these changes, so what the entry recorded of them is dropped.
+        common.journal = journal;
+        fields
+            .iter()
+            .for_each(|field| common.journal.record_expired_field(common.selected, key.bytes, field));
+        place
+    }
+
     /// Whether deleted keys have left so many entries behind that a walk over all keys pays.
     #[inline]
     pub(crate) fn wheel_is_stale(&self, factor: usize) -> bool {
-        self.wheel.len() > factor * (self.expiring + self.expiring / 2 + self.index.len() / 8 + 1024)
+        self.wheel.len()
+            > factor * ((self.expiring + self.timed_hashes) * 3 / 2 + self.index.len() / 8 + 1024)
     }
 
     /// Files some more live deadlines afresh; when all are, the old entries are dropped.
@@ -53,6 +87,7 @@ impl Keyspace {
             Some(cursor) => cursor,
             None if self.wheel_is_stale(1) => {
                 self.wheel.begin_rebuild();
+                self.timed_hashes = 0;
                 0
             }
             None => return false,
@@ -68,6 +103,7 @@ impl Keyspace {
             }
         }
         for item in handles.into_iter().map(|handle| self.contents.item_at(handle)) {
+            self.timed_hashes += usize::from(item.field_deadline_ms().is_some());
             if let Some(due_ms) = item.due_ms() {
                 self.wheel.file(KeyHash::of(item.key()), due_ms, common.now_ms);
             }

@@ -1,9 +1,10 @@
 //! A stored key and its value, for reading.
 
-use crate::element::{Text, parse_int, read_int};
+use crate::collections::{Hash, List, Set, SortedSet};
+use crate::element::read_int;
 use crate::heap::{Heap, Object};
 use crate::layout::{self, Kind};
-use crate::memory::Blob;
+use crate::value::{Str, Value};
 
 /// The key holds a value of another type than the operation needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,38 +16,6 @@ pub struct Item<'a> {
     pub(crate) heap: &'a Heap,
 }
 
-#[derive(Clone, Copy)]
-pub enum Value<'a> {
-    String(Str<'a>),
-}
-
-#[derive(Clone, Copy)]
-pub enum Str<'a> {
-    Int(i64),
-    Short(&'a [u8]),
-    /// Can be cloned, to be sent later without a copy.
-    Long(&'a Blob),
-}
-
-impl<'a> Str<'a> {
-    #[inline]
-    pub fn text(self) -> Text<'a> {
-        match self {
-            Self::Int(value) => value.into(),
-            Self::Short(bytes) => Text::Borrowed(bytes),
-            Self::Long(blob) => Text::Borrowed(blob),
-        }
-    }
-
-    #[inline]
-    pub fn to_int(self) -> Option<i64> {
-        match self {
-            Self::Int(value) => Some(value),
-            other => parse_int(&other.text()),
-        }
-    }
-}
-
 impl<'a> Item<'a> {
     #[inline(always)]
     pub fn key(self) -> &'a [u8] {
@@ -56,8 +25,7 @@ impl<'a> Item<'a> {
 
     #[cold]
     fn long_key(self, id: &[u8]) -> &'a [u8] {
-        let Object::Bytes(_, key) = self.heap.get(id);
-        key
+        self.heap.get(id).bytes()
     }
 
     /// The last instant at which the key exists, in Unix milliseconds.
@@ -73,7 +41,19 @@ impl<'a> Item<'a> {
 
     /// When expiry next has work to do on this item.
     pub(crate) fn due_ms(self) -> Option<i64> {
-        self.deadline_ms()
+        self.deadline_ms().into_iter().chain(self.field_deadline_ms()).min()
+    }
+
+    /// The earliest deadline of a hash's fields.
+    #[inline(always)]
+    pub(crate) fn field_deadline_ms(self) -> Option<i64> {
+        let may_have = matches!(layout::kind(self.chunk), Kind::TimedHash | Kind::Object);
+        may_have.then(|| self.earliest_field_ms())?
+    }
+
+    #[inline(never)]
+    fn earliest_field_ms(self) -> Option<i64> {
+        self.hash().ok()?.earliest_deadline_ms()
     }
 
     #[inline(always)]
@@ -88,37 +68,52 @@ impl<'a> Item<'a> {
 
     #[inline(always)]
     pub fn value(self) -> Value<'a> {
-        let payload = self.inline_payload();
         match layout::kind(self.chunk) {
-            Kind::Int => Value::String(Str::Int(read_int(payload))),
-            Kind::String => Value::String(Str::Short(payload)),
-            Kind::Object => match self.heap.get(payload) {
-                Object::Bytes(_, blob) => Value::String(Str::Long(blob)),
-            },
+            Kind::Object => self.heap.get(self.inline_payload()).value(),
+            kind => Value::in_payload(kind, self.inline_payload()),
         }
     }
 
     #[inline(always)]
     pub fn string(self) -> Result<Str<'a>, WrongType> {
-        match self.value() {
-            Value::String(string) => Ok(string),
+        match layout::kind(self.chunk) {
+            Kind::String => Ok(Str::Short(self.inline_payload())),
+            Kind::Int => Ok(Str::Int(read_int(self.inline_payload()))),
+            _ => match self.object() {
+                Some(Object::Bytes(Kind::String, blob)) => Ok(Str::Long(blob)),
+                _ => Err(WrongType),
+            },
         }
+    }
+
+    #[inline]
+    pub fn hash(self) -> Result<Hash<'a>, WrongType> {
+        if let Value::Hash(hash) = self.value() { Ok(hash) } else { Err(WrongType) }
+    }
+
+    #[inline]
+    pub fn list(self) -> Result<List<'a>, WrongType> {
+        if let Value::List(list) = self.value() { Ok(list) } else { Err(WrongType) }
+    }
+
+    #[inline]
+    pub fn set(self) -> Result<Set<'a>, WrongType> {
+        if let Value::Set(set) = self.value() { Ok(set) } else { Err(WrongType) }
+    }
+
+    #[inline]
+    pub fn sorted_set(self) -> Result<SortedSet<'a>, WrongType> {
+        if let Value::SortedSet(set) = self.value() { Ok(set) } else { Err(WrongType) }
     }
 
     /// The answer to `TYPE`.
     pub fn type_name(self) -> &'static str {
-        match self.value() {
-            Value::String(_) => "string",
-        }
+        self.value().type_name()
     }
 
     /// The answer to `OBJECT ENCODING`: Redis's name for the nearest of its own encodings.
     pub fn encoding_name(self) -> &'static str {
-        match self.value() {
-            Value::String(Str::Int(_)) => "int",
-            Value::String(Str::Short(bytes)) if bytes.len() <= 44 => "embstr",
-            Value::String(_) => "raw",
-        }
+        self.value().encoding_name()
     }
 
     /// The chunk, its objects, and the item's share of the index and the wheel.
@@ -130,7 +125,7 @@ impl<'a> Item<'a> {
         self.chunk.len() + objects + INDEX_BYTES + self.due_ms().map_or(0, |_| WHEEL_BYTES)
     }
 
-    /// A copy that outlives the item. A large value is shared, not copied.
+    /// A copy that outlives the item and never changes. A large value is shared, not copied.
     pub fn to_owned(self) -> OwnedItem {
         let contents = match self.object() {
             Some(object) => object.clone(),
@@ -146,4 +141,10 @@ pub struct OwnedItem {
     pub(crate) deadline_ms: Option<i64>,
     /// A value that moves keeps its record of use; a copy starts afresh.
     pub(crate) stamp: Option<u32>,
+}
+
+impl OwnedItem {
+    pub fn value(&self) -> Value<'_> {
+        self.contents.value()
+    }
 }

@@ -10,6 +10,8 @@ pub enum Event {
     Deleted,
     Expired,
     Evicted,
+    /// A field of a hash expired. The key went with it if it was the last.
+    FieldExpired,
     /// Every key of the database was removed or swapped. The key is empty.
     Replaced,
 }
@@ -19,6 +21,8 @@ pub struct Change<'a> {
     pub event: Event,
     pub db: usize,
     pub key: &'a [u8],
+    /// Empty but for [`Event::FieldExpired`].
+    pub field: &'a [u8],
 }
 
 #[derive(Default)]
@@ -26,8 +30,8 @@ pub struct Journal {
     write_count: u64,
     /// A bit for each event that somebody listens to.
     interest: u8,
-    records: Vec<(Event, usize, Range<usize>)>,
-    keys: Vec<u8>,
+    records: Vec<(Event, usize, [Range<usize>; 2])>,
+    names: Vec<u8>,
 }
 
 impl Journal {
@@ -46,15 +50,23 @@ impl Journal {
     pub(crate) fn record(&mut self, event: Event, db: usize, key: &[u8]) {
         self.write_count += u64::from(matches!(event, Event::Written | Event::Deleted | Event::Replaced));
         if self.interest & 1 << event as u8 != 0 {
-            self.push(Change { event, db, key });
+            self.push(Change { event, db, key, field: b"" });
+        }
+    }
+
+    pub(crate) fn record_expired_field(&mut self, db: usize, key: &[u8], field: &[u8]) {
+        if self.interest & 1 << Event::FieldExpired as u8 != 0 {
+            self.push(Change { event: Event::FieldExpired, db, key, field });
         }
     }
 
     fn push(&mut self, change: Change<'_>) {
         if self.changes().next_back() != Some(change) {
-            let start = self.keys.len();
-            self.keys.extend_from_slice(change.key);
-            self.records.push((change.event, change.db, start..self.keys.len()));
+            let names = [change.key, change.field].map(|name| {
+                self.names.extend_from_slice(name);
+                self.names.len() - name.len()..self.names.len()
+            });
+            self.records.push((change.event, change.db, names));
         }
     }
 
@@ -65,10 +77,9 @@ impl Journal {
 
     /// What was recorded since the last [`Self::clear`], in order.
     pub fn changes(&self) -> impl DoubleEndedIterator<Item = Change<'_>> {
-        self.records.iter().map(|(event, db, key)| Change {
-            event: *event,
-            db: *db,
-            key: &self.keys[key.clone()],
+        self.records.iter().map(|(event, db, names)| {
+            let [key, field] = names.clone().map(|name| &self.names[name]);
+            Change { event: *event, db: *db, key, field }
         })
     }
 
@@ -76,7 +87,7 @@ impl Journal {
         const KEPT_LEN: usize = 4096;
         self.records.clear();
         self.records.shrink_to(KEPT_LEN);
-        self.keys.clear();
-        self.keys.shrink_to(KEPT_LEN);
+        self.names.clear();
+        self.names.shrink_to(KEPT_LEN);
     }
 }

@@ -69,6 +69,8 @@ pub struct Keyspace {
     pub walk: Option<Walk>,
     /// How far the wheel's rebuild has scanned.
     pub rebuild_cursor: Option<u32>,
+    /// How many hashes with field deadlines the last rebuild found.
+    pub timed_hashes: usize,
     /// The bucket at which eviction samples next.
     pub eviction_hand: usize,
 }
@@ -93,13 +95,17 @@ impl Keyspace {
         )
     }
 
-    /// Finds a key, removing it instead if it has expired.
+    /// Finds a key, first removing it, or its fields, if they have expired.
     #[inline(always)]
     pub fn find_live(&mut self, key: Key<'_>, common: &mut Common) -> Option<Place> {
         let place = self.find(key)?;
-        if self.contents.item(place.chunk).has_expired(common.expiry_ms) {
+        let item = self.contents.item(place.chunk);
+        if item.has_expired(common.expiry_ms) {
             self.expire(place, common);
             return None;
+        }
+        if item.field_deadline_ms().is_some_and(|deadline_ms| deadline_ms < common.expiry_ms) {
+            return self.expire_fields(key, place, usize::MAX, common);
         }
         Some(place)
     }

@@ -35,6 +35,13 @@ const SNAPSHOT_BIT: u8 = 0x40;
 pub enum Kind {
     Int = 1,
     String,
+    Hash,
+    /// A hash whose fields may have deadlines.
+    TimedHash,
+    List,
+    IntSet,
+    Set,
+    SortedSet,
     /// The id of a heap object.
     Object,
 }
@@ -44,6 +51,12 @@ pub fn kind(chunk: &[u8]) -> Kind {
     match chunk[0] & KIND_BITS {
         1 => Kind::Int,
         2 => Kind::String,
+        3 => Kind::Hash,
+        4 => Kind::TimedHash,
+        5 => Kind::List,
+        6 => Kind::IntSet,
+        7 => Kind::Set,
+        8 => Kind::SortedSet,
         _ => Kind::Object,
     }
 }

@@ -3,6 +3,7 @@
 //! [`Store`] reads keys as [`Item`]s and changes them through an [`Entry`]. All work that grows with
 //! the data is done in short steps, by [`Store::maintain`] and [`Store::snapshot_step`].
 
+mod collections;
 mod element;
 mod entry;
 mod eviction;
@@ -14,22 +15,28 @@ mod journal;
 mod key;
 mod keyspace;
 mod layout;
+mod linear;
 mod maintenance;
 mod memory;
 mod settings;
 mod snapshot;
 mod store;
 mod usage;
+mod value;
 mod wheel;
 
-pub use element::{Text, parse_int};
+pub use collections::{
+    Direction, Draft, End, Hash, HashMut, Holder, List, ListMut, Set, SetMut, SortedSet, SortedSetMut,
+};
+pub use element::{Element, Text, parse_int};
 pub use entry::{Entry, Expiry};
 pub use eviction::OutOfMemory;
-pub use item::{Item, OwnedItem, Str, Value, WrongType};
+pub use item::{Item, OwnedItem, WrongType};
 pub use journal::{Change, Event, Journal};
 pub use key::{Key, KeyHash};
 pub use maintenance::Load;
 pub use memory::{Blob, Reclaimer};
-pub use settings::{EvictionPolicy, Settings};
+pub use settings::{EvictionPolicy, PackedLimits, Settings};
 pub use snapshot::SavedItems;
 pub use store::{Stats, Store, Summary};
+pub use value::{Str, Value};

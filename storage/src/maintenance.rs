@@ -48,6 +48,7 @@ impl Store {
                         | keyspace.rebuild_wheel_step(common)
                         | keyspace.compact_step(slack_parts, common)
                         | keyspace.shrink_index_step()
+                        | keyspace.contents.heap.purge_step()
                 })
         });
         evicted || tidied

@@ -1,7 +1,10 @@
 //! The store: all databases, and the operations that do not change a single key.
 
+use crate::collections::Draft;
+use crate::element::Element;
 use crate::entry::Entry;
 use crate::eviction::Pool;
+use crate::heap::Object;
 use crate::index::{Index, Items};
 use crate::item::Item;
 use crate::journal::{Event, Journal};
@@ -19,6 +22,7 @@ pub struct Stats {
     pub hits: u64,
     pub misses: u64,
     pub expired_keys: u64,
+    pub expired_fields: u64,
     pub evicted_keys: u64,
     /// Items that compaction moved.
     pub moved_items: u64,
@@ -161,7 +165,7 @@ impl Store {
     }
 
     pub fn configure(&mut self, settings: Settings) {
-        self.common.settings = settings;
+        self.common.settings = Settings { packed: settings.packed.bounded(), ..settings };
         self.pool = Pool::default();
     }
 
@@ -217,6 +221,37 @@ impl Store {
     #[inline]
     pub fn prefetch_items(&mut self, hashes: &[KeyHash]) {
         self.parts().0.prefetch_items(hashes);
+    }
+
+    /// The third step: for each key that holds a large collection, fetches the place of one member.
+    #[inline]
+    pub fn prefetch_members<'k>(&self, members: impl Iterator<Item = (Key<'k>, &'k [u8])> + Clone) {
+        let keyspace = self.keyspace();
+        if keyspace.contents.heap.is_empty() {
+            return;
+        }
+        for second_step in [false, true] {
+            let mut last = None;
+            for (key, member) in members.clone() {
+                let object = match last {
+                    Some((hash, object)) if hash == key.hash => object,
+                    _ => keyspace.find(key).and_then(|place| keyspace.contents.item(place.chunk).object()),
+                };
+                last = Some((key.hash, object));
+                let hash = || Element::from(member).hash();
+                match object {
+                    Some(Object::Hash(large)) => large.fields.prefetch(hash(), second_step),
+                    Some(Object::Set(table)) => table.prefetch(hash(), second_step),
+                    Some(Object::SortedSet(index)) => index.table.prefetch(hash(), second_step),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// For building a collection apart from the store, to [`Entry::put`] when it is done.
+    pub fn draft(&self) -> Draft {
+        Draft::new(self.common.settings.packed)
     }
 
     #[inline(always)]

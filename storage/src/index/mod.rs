@@ -1,7 +1,6 @@
 //! The key index: a hash table from keys to slab handles.
 //!
-//! - **Linear hashing.** The table grows by splitting one bucket and shrinks by merging one, in a
-//!   fixed order. There is never a second table, and the load is the same at any number of keys.
+//! - **[Linear hashing](crate::linear),** so it grows and shrinks a bucket at a time.
 //! - **About 8 bytes a key.** A 64-byte bucket has 12 slots and holds 10 keys on average: 6.4 bytes,
 //!   plus 1.3 to 1.8 for the overflow buckets of those that have not been split yet.
 //! - **No keys.** A lookup compares one-byte tags, and lets the caller check the rare second match.
@@ -14,6 +13,7 @@ mod bucket;
 use bucket::{Bucket, Entry, SLOTS};
 
 use crate::key::KeyHash;
+use crate::linear::Homes;
 use crate::memory::{Handle, RegionVec, prefetch};
 
 const GROW_ABOVE_LOAD: usize = 10;
@@ -41,8 +41,7 @@ pub struct Index {
     buckets: [RegionVec<Bucket>; 2],
     /// The bucket that links to each overflow bucket.
     parents: RegionVec<u32>,
-    /// One less than the power of two that the number of home buckets is growing towards.
-    mask: u32,
+    homes: Homes,
     len: usize,
     /// Entries between buckets, and the overflow buckets that a prefetch has still to look into.
     moving: Vec<Entry>,
@@ -58,7 +57,7 @@ impl Index {
     pub fn with_capacity(keys: usize) -> Self {
         let mut index = Self::default();
         index.buckets[0] = RegionVec::zeroed(keys / GROW_ABOVE_LOAD);
-        index.update_mask();
+        index.homes = Homes::new(index.buckets[0].len());
         index
     }
 
@@ -70,21 +69,6 @@ impl Index {
     #[inline]
     pub fn memory_bytes(&self) -> usize {
         self.bucket_count() * size_of::<Bucket>() + self.parents.len() * size_of::<u32>()
-    }
-
-    #[inline(always)]
-    fn homes(&self) -> u32 {
-        self.buckets[0].len() as u32
-    }
-
-    fn update_mask(&mut self) {
-        self.mask = self.homes().next_power_of_two() - 1;
-    }
-
-    #[inline(always)]
-    fn home(&self, hash: KeyHash) -> u32 {
-        let after_split = hash.0 & self.mask;
-        std::hint::select_unpredictable(after_split < self.homes(), after_split, after_split & self.mask >> 1)
     }
 
     #[inline(always)]
@@ -115,7 +99,7 @@ impl Index {
         if self.len == 0 {
             return None;
         }
-        let mut id = self.home(hash);
+        let mut id = self.homes.of(hash);
         loop {
             let bucket = self.bucket(id);
             let mut matching = bucket.matching(tag(hash));
@@ -137,7 +121,7 @@ impl Index {
     #[inline(always)]
     pub fn prefetch_bucket(&self, hash: KeyHash) {
         if self.len > 0 {
-            prefetch(self.bucket(self.home(hash)));
+            prefetch(self.bucket(self.homes.of(hash)));
         }
     }
 
@@ -157,7 +141,7 @@ impl Index {
             }
         };
         for &hash in hashes {
-            if let Some(link) = visit(self.bucket(self.home(hash)), tag(hash)) {
+            if let Some(link) = visit(self.bucket(self.homes.of(hash)), tag(hash)) {
                 prefetch(self.bucket(link));
                 unvisited.push((link, tag(hash)));
             }
@@ -171,11 +155,11 @@ impl Index {
     /// Adds an entry for a key that has none.
     #[inline]
     pub fn insert(&mut self, hash: KeyHash, handle: Handle, items: &impl Items) -> Slot {
-        if self.len >= self.homes() as usize * GROW_ABOVE_LOAD {
+        if self.len >= self.homes.count() * GROW_ABOVE_LOAD {
             self.split(items);
         }
         self.len += 1;
-        self.push(self.home(hash), Entry { tag: tag(hash), handle })
+        self.push(self.homes.of(hash), Entry { tag: tag(hash), handle })
     }
 
     #[inline]
@@ -242,57 +226,45 @@ impl Index {
         }
     }
 
-    /// The bucket that `home` was split from.
-    fn sibling(home: u32) -> u32 {
-        home ^ (1 << home.ilog2())
-    }
-
     fn split(&mut self, items: &impl Items) {
         let added = self.buckets[0].push(Bucket::default()) as u32;
-        self.update_mask();
+        self.homes = Homes::new(self.buckets[0].len());
         if added > 0 {
-            self.drain(Self::sibling(added));
+            self.drain(Homes::sibling(added));
         }
         while let Some(entry) = self.moving.pop() {
-            self.push(self.home(items.hash(entry.handle)), entry);
+            self.push(self.homes.of(items.hash(entry.handle)), entry);
         }
         // The next split hashes these keys; they will have arrived by then.
-        self.chain_handles(Self::sibling(added + 1)).for_each(|handle| items.prefetch(handle));
-        if let Some(link) = self.bucket(Self::sibling(added + 2)).link() {
+        self.chain_handles(Homes::sibling(added + 1)).for_each(|handle| items.prefetch(handle));
+        if let Some(link) = self.bucket(Homes::sibling(added + 2)).link() {
             prefetch(self.bucket(link));
         }
     }
 
     /// Merges one bucket, if there are too many.
     pub fn shrink(&mut self) -> bool {
-        if self.homes() <= 1 || self.len >= (self.homes() as usize - 1) * SHRINK_BELOW_LOAD {
+        if self.homes.count() <= 1 || self.len >= (self.homes.count() - 1) * SHRINK_BELOW_LOAD {
             return false;
         }
-        let last = self.homes() - 1;
+        let last = self.homes.count() as u32 - 1;
         self.drain(last);
         self.buckets[0].shrink();
-        self.update_mask();
+        self.homes = Homes::new(self.buckets[0].len());
         while let Some(entry) = self.moving.pop() {
-            self.push(Self::sibling(last), entry);
+            self.push(Homes::sibling(last), entry);
         }
         true
     }
 
-    /// Visits the bucket at `cursor` and returns the next cursor, or zero at the end.
-    ///
-    /// A walk from zero meets every entry that stays for all of it, whatever is inserted or removed
-    /// meanwhile. Read with their bits reversed, a bucket's hashes are one unbroken range, a split halves
-    /// a range and a merge joins two neighbours. The cursor is a point in that order and only moves
-    /// on, so it skips nothing. After a merge it can meet entries again.
+    /// Visits the bucket at `cursor` and returns the next cursor, with the promise of [`Homes::scan`].
     pub fn scan(&self, cursor: u32, visit: impl FnMut(Handle)) -> u32 {
         if self.len == 0 {
             return 0;
         }
-        let home = self.home(KeyHash(cursor.reverse_bits()));
+        let (home, next) = self.homes.scan(cursor);
         self.chain_handles(home).for_each(visit);
-        let top_bit = self.mask ^ self.mask >> 1;
-        let fixed_bits = if home | top_bit < self.homes() { self.mask } else { self.mask >> 1 };
-        (cursor | !fixed_bits.reverse_bits()).wrapping_add(1)
+        next
     }
 
     /// Home and overflow buckets together.

@@ -18,6 +18,7 @@ pub struct Reclaimer {
 impl Reclaimer {
     /// The allocator takes back a buffer smaller than this in less time than waking a thread takes.
     pub const MIN_BUFFER_BYTES: usize = 2 << 20;
+    const MIN_PAGES_BYTES: usize = 64 << 10;
 
     pub fn discard(&mut self, garbage: impl Send + 'static) {
         if self.sender.is_none() {
@@ -34,6 +35,13 @@ impl Reclaimer {
     pub fn discard_buffer(&mut self, buffer: impl Send + 'static, len: usize) {
         if len >= Self::MIN_BUFFER_BYTES {
             self.discard(buffer);
+        }
+    }
+
+    /// The same for `len` bytes in many small allocations.
+    pub fn discard_pages(&mut self, pages: impl Send + 'static, len: usize) {
+        if len >= Self::MIN_PAGES_BYTES {
+            self.discard(pages);
         }
     }
 

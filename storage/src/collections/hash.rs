@@ -1,0 +1,306 @@
+//! Hashes: a run of fields and values in insertion order, or a table.
+//!
+//! Once a field has had a deadline, a run has a third element in each entry, which is zero for none.
+//! A large hash keeps its deadlines apart, in order. Fields that are due are removed when the key is looked
+//! up, so nothing here sees them.
+
+use super::holder::{Draft, Holder, Packed};
+use super::page::Page;
+use super::run::{Run, RunMut};
+use super::score_index::{ScoreIndex, entries};
+use super::table::{Elements, Table};
+use super::tree::Direction;
+use crate::element::Element;
+use crate::entry::Expiry;
+use crate::heap::Object;
+use crate::item::OwnedItem;
+use crate::layout::Kind;
+use crate::value::Value;
+
+#[derive(Clone, Default)]
+pub(crate) struct LargeHash {
+    pub fields: Table<2>,
+    deadlines: Option<Box<ScoreIndex>>,
+}
+
+impl LargeHash {
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        self.fields.memory_bytes() + self.deadlines.as_deref().map_or(0, ScoreIndex::memory_bytes)
+    }
+
+    #[inline]
+    fn set_deadline(&mut self, field: Element<'_>, deadline_ms: Option<i64>) {
+        if deadline_ms.is_none() && self.deadlines.is_none() {
+            return;
+        }
+        let deadlines = self.deadlines.get_or_insert_default();
+        match (deadlines.score(field), deadline_ms) {
+            (old, Some(deadline_ms)) => deadlines.insert(field, old, deadline_ms as f64),
+            (Some(old), None) => deadlines.remove(field, old),
+            (None, None) => {}
+        }
+        self.deadlines.take_if(|deadlines| deadlines.len() == 0);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum HashForm<'a> {
+    /// With the number of elements to an entry.
+    Packed(Run<'a>, usize),
+    Large(&'a LargeHash),
+}
+
+/// The default is an empty hash, which a missing key stands for.
+#[derive(Clone, Copy)]
+pub struct Hash<'a>(pub(crate) HashForm<'a>);
+
+impl Default for Hash<'_> {
+    fn default() -> Self {
+        Self(HashForm::Packed(Run::default(), 2))
+    }
+}
+
+/// The deadline of an entry of a run.
+#[inline]
+fn packed_deadline(mut entry: Run<'_>) -> Option<i64> {
+    match (entry.len(), entry.next_back()) {
+        (3, Some(Element::Int(deadline_ms @ 1..))) => Some(deadline_ms),
+        _ => None,
+    }
+}
+
+fn packed_entries(mut run: Run<'_>, arity: usize) -> impl Iterator<Item = Run<'_>> {
+    std::iter::from_fn(move || run.pop_group(arity))
+}
+
+impl<'a> Hash<'a> {
+    /// Field deadlines must be positive and no later than this.
+    pub const MAX_DEADLINE_MS: i64 = (1 << 48) - 1;
+
+    #[inline]
+    pub fn len(self) -> usize {
+        match self.0 {
+            HashForm::Packed(run, 2) => run.len() / 2,
+            HashForm::Packed(run, _) => run.len() / 3,
+            HashForm::Large(hash) => hash.fields.len(),
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline(always)]
+    fn entry(self, field: Element<'_>) -> Option<Run<'a>> {
+        match self.0 {
+            HashForm::Packed(run, 2) => run.find(field, 2),
+            HashForm::Packed(run, _) => run.find(field, 3),
+            HashForm::Large(hash) => hash.fields.get(field),
+        }
+    }
+
+    #[inline]
+    pub fn get(self, field: Element<'_>) -> Option<Element<'a>> {
+        self.entry(field).map(|entry| entry.pair().1)
+    }
+
+    /// Starts fetching what looking up these fields will need.
+    pub fn prefetch(self, fields: &[Element<'_>]) {
+        if let HashForm::Large(hash) = self.0 {
+            hash.fields.prefetch_all(fields);
+        }
+    }
+
+    /// The deadline of a field, if it exists and has one.
+    pub fn deadline_ms(self, field: Element<'_>) -> Option<i64> {
+        match self.0 {
+            HashForm::Packed(_, 2) => None,
+            HashForm::Packed(..) => packed_deadline(self.entry(field)?),
+            HashForm::Large(hash) => hash.deadlines.as_ref()?.score(field).map(|score| score as i64),
+        }
+    }
+
+    #[inline]
+    pub fn earliest_deadline_ms(self) -> Option<i64> {
+        match self.0 {
+            HashForm::Packed(_, 2) => None,
+            HashForm::Packed(run, arity) => packed_entries(run, arity).filter_map(packed_deadline).min(),
+            HashForm::Large(hash) => hash.deadlines.as_ref()?.lowest_score().map(|score| score as i64),
+        }
+    }
+
+    /// Up to `limit` fields whose deadlines are before `now_ms`.
+    pub(crate) fn due_fields(self, now_ms: i64, limit: usize) -> Vec<Vec<u8>> {
+        let owned = |field: Element<'_>| field.text().to_vec();
+        match self.0 {
+            HashForm::Packed(run, arity) => packed_entries(run, arity)
+                .filter(|&entry| packed_deadline(entry).is_some_and(|deadline_ms| deadline_ms < now_ms))
+                .map(|entry| owned(entry.pair().0))
+                .collect(),
+            HashForm::Large(LargeHash { deadlines: Some(deadlines), .. }) => entries(
+                deadlines.elements(0..deadlines.len().min(limit), Direction::Forward),
+                Direction::Forward,
+            )
+            .map_while(|(field, deadline_ms)| ((deadline_ms as i64) < now_ms).then(|| owned(field)))
+            .collect(),
+            HashForm::Large(_) => Vec::new(),
+        }
+    }
+
+    /// Fields with their values.
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = (Element<'a>, Element<'a>)> + Clone {
+        let (mut elements, arity) = match self.0 {
+            HashForm::Packed(run, arity) => (run.into(), arity),
+            HashForm::Large(hash) => (Elements::from(&hash.fields), 2),
+        };
+        std::iter::from_fn(move || {
+            let pair = (elements.next()?, elements.next()?);
+            if arity == 3 {
+                elements.next();
+            }
+            Some(pair)
+        })
+    }
+
+    /// Visits about `count` fields from `cursor` on, and returns the next cursor. A small hash is visited whole.
+    pub fn scan(self, cursor: u64, count: usize, mut visit: impl FnMut(Element<'a>, Element<'a>)) -> u64 {
+        let HashForm::Large(hash) = self.0 else {
+            self.iter().for_each(|(field, value)| visit(field, value));
+            return 0;
+        };
+        hash.fields.scan(cursor, count, |entry| visit(entry.pair().0, entry.pair().1))
+    }
+
+    /// Each field is equally likely.
+    pub fn random(self, rng: &mut fastrand::Rng) -> Option<(Element<'a>, Element<'a>)> {
+        match self.0 {
+            _ if self.is_empty() => None,
+            HashForm::Packed(run, arity) => Some(run.split_at(rng.usize(..self.len()) * arity).1.pair()),
+            HashForm::Large(hash) => Some(hash.fields.random(rng).pair()),
+        }
+    }
+}
+
+pub struct HashMut<H>(pub(crate) H);
+
+impl HashMut<Draft> {
+    pub fn draft(draft: Draft) -> Self {
+        Self(draft)
+    }
+
+    /// `None` if the hash is empty.
+    pub fn finish(self) -> Option<OwnedItem> {
+        self.0.finish()
+    }
+}
+
+impl<H: Holder> HashMut<H> {
+    #[inline(always)]
+    pub fn view(&self) -> Hash<'_> {
+        match self.0.value() {
+            Some(Value::Hash(hash)) => hash,
+            _ => Hash::default(),
+        }
+    }
+
+    /// Says that `count` fields are about to be set, so that a hash that will be large starts so.
+    /// If the key is missing, an insertion must follow.
+    #[inline]
+    pub fn expect(&mut self, count: usize) {
+        if count > self.0.limits().hash_entries {
+            self.make_large(count);
+        }
+    }
+
+    fn make_large(&mut self, capacity: usize) {
+        let HashForm::Packed(run, arity) = self.view().0 else { return };
+        let mut hash = LargeHash { fields: Table::with_capacity(capacity), deadlines: None };
+        for entry in packed_entries(run, arity) {
+            hash.fields.insert(entry.pair().into());
+            hash.set_deadline(entry.pair().0, packed_deadline(entry));
+        }
+        self.0.put_object(Object::Hash(Box::new(hash)));
+    }
+
+    /// Sets a field, with `expiry` for its own deadline. True if the field is new.
+    #[inline]
+    pub fn insert(&mut self, field: Element<'_>, value: Element<'_>, expiry: Expiry) -> bool {
+        let deadline_ms = match expiry {
+            Expiry::Never => None,
+            Expiry::Keep => self.view().deadline_ms(field),
+            Expiry::At(deadline_ms) => Some(self.allow_deadline(deadline_ms)),
+        };
+        let (hash, limits) = (self.view(), self.0.limits());
+        if let HashForm::Packed(run, arity) = hash.0 {
+            let found = hash.entry(field).map(|entry| entry.span());
+            let has_room = found.is_some() || hash.len() < limits.hash_entries;
+            if has_room
+                && field.len_at_most(limits.hash_value_bytes)
+                && value.len_at_most(limits.hash_value_bytes)
+            {
+                let entry = [field, value, Element::Int(deadline_ms.unwrap_or(0))];
+                let span = found.unwrap_or(run.span().back());
+                match (hash.is_empty(), deadline_ms) {
+                    (true, None) => Packed(&mut self.0).put(Kind::Hash, &entry[..2]),
+                    (true, Some(_)) => Packed(&mut self.0).put(Kind::TimedHash, &entry),
+                    (false, _) => Packed(&mut self.0).replace(span, &entry[..arity]),
+                }
+                return found.is_none();
+            }
+            self.make_large(hash.len());
+        }
+        self.0.change_object(|object| {
+            object.hash_mut().set_deadline(field, deadline_ms);
+            object.hash_mut().fields.insert([field, value])
+        })
+    }
+
+    /// Gets the hash, and the wheel, ready for a field to have this deadline. Returns it within range.
+    fn allow_deadline(&mut self, deadline_ms: i64) -> i64 {
+        let deadline_ms = deadline_ms.clamp(1, Hash::MAX_DEADLINE_MS);
+        if self.view().earliest_deadline_ms().is_none_or(|earliest_ms| deadline_ms < earliest_ms) {
+            self.0.remind_at(deadline_ms);
+        }
+        if let HashForm::Packed(run, 2) = self.view().0
+            && run.len() > 0
+        {
+            let copy = Page::of(run);
+            let entries = packed_entries(copy.run(), 2).flat_map(|entry| entry.chain([Element::Int(0)]));
+            Packed(&mut self.0).put(Kind::TimedHash, &entries.collect::<Vec<_>>());
+        }
+        deadline_ms
+    }
+
+    /// Sets or clears the deadline of a field that exists.
+    pub fn set_deadline(&mut self, field: Element<'_>, deadline_ms: Option<i64>) {
+        let deadline_ms = deadline_ms.map(|deadline_ms| self.allow_deadline(deadline_ms));
+        let hash = self.view();
+        match (hash.0, hash.entry(field)) {
+            (_, None) | (HashForm::Packed(_, 2), _) => {}
+            (HashForm::Packed(..), Some(entry)) => {
+                let span = entry.slice(2..3).span();
+                Packed(&mut self.0).replace(span, &[Element::Int(deadline_ms.unwrap_or(0))]);
+            }
+            (HashForm::Large(_), _) => {
+                self.0.change_object(|object| object.hash_mut().set_deadline(field, deadline_ms))
+            }
+        }
+    }
+
+    /// True if the field was there.
+    pub fn remove(&mut self, field: Element<'_>) -> bool {
+        let hash = self.view();
+        let Some(span) = hash.entry(field).map(|entry| entry.span()) else { return false };
+        match hash.0 {
+            _ if hash.len() == 1 => self.0.clear(),
+            HashForm::Packed(..) => Packed(&mut self.0).replace(span, &[]),
+            HashForm::Large(_) => self.0.change_object(|object| {
+                object.hash_mut().set_deadline(field, None);
+                object.hash_mut().fields.remove(field);
+            }),
+        }
+        true
+    }
+}

@@ -1,0 +1,85 @@
+//! A run in an allocation of its own, which clones share until one of them writes.
+
+use std::ops::Range;
+
+use triomphe::Arc;
+
+use super::run::{Run, RunMut};
+use crate::memory::{allocation_bytes, prefetch_bytes};
+
+const REFERENCE_COUNT_BYTES: usize = size_of::<usize>();
+
+#[derive(Clone, Default)]
+pub struct Page {
+    /// As large as the allocator makes it anyway, so that most edits fit.
+    bytes: Option<Arc<[u8]>>,
+    /// The bytes in use, above 16 bits for the number of elements.
+    sizes: u64,
+}
+
+impl Page {
+    pub fn of(run: Run<'_>) -> Self {
+        let mut page = Self::default();
+        page.append(run);
+        page
+    }
+
+    /// The number of elements, without touching them.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        usize::from(self.sizes as u16)
+    }
+
+    #[inline(always)]
+    pub fn used_bytes(&self) -> usize {
+        (self.sizes >> 16) as usize
+    }
+
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        self.bytes.as_ref().map_or(0, |bytes| bytes.len() + REFERENCE_COUNT_BYTES)
+    }
+
+    #[inline(always)]
+    fn used(&self) -> &[u8] {
+        self.bytes.as_ref().map_or(&[0], |bytes| &bytes[..self.used_bytes()])
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch_bytes(self.used());
+    }
+}
+
+impl RunMut for Page {
+    #[inline(always)]
+    fn run(&self) -> Run<'_> {
+        Run::new(self.used(), self.len())
+    }
+
+    #[inline]
+    fn splice(&mut self, removed: Range<usize>, len: usize, count: usize, fill: impl FnOnce(&mut [u8])) {
+        if count == 0 {
+            *self = Self::default();
+            return;
+        }
+        let (old_len, added) = (self.used().len(), removed.start..removed.start + len);
+        let new_len = old_len - removed.len() + len;
+        let suits =
+            |bytes: &&mut [u8]| (bytes.len() * 5 / 8..=bytes.len()).contains(&new_len) || new_len == old_len;
+        if let Some(bytes) = self.bytes.as_mut().and_then(Arc::get_mut).filter(suits) {
+            if new_len != old_len {
+                bytes.copy_within(removed.end..old_len, added.end);
+            }
+            fill(&mut bytes[added]);
+        } else {
+            let capacity = allocation_bytes(new_len + REFERENCE_COUNT_BYTES) - REFERENCE_COUNT_BYTES;
+            let mut bytes: triomphe::UniqueArc<[u8]> = std::iter::repeat_n(0, capacity).collect();
+            bytes[..added.start].copy_from_slice(&self.used()[..removed.start]);
+            bytes[added.end..new_len].copy_from_slice(&self.used()[removed.end..]);
+            fill(&mut bytes[added]);
+            self.bytes = Some(bytes.shareable());
+        }
+        self.sizes = (new_len as u64) << 16 | u64::from(u16::try_from(count).expect("a page is small"));
+    }
+}

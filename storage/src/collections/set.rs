@@ -1,0 +1,211 @@
+//! Sets: sorted integers, a run in insertion order, or a table.
+
+use super::holder::{Draft, Holder, Packed};
+use super::int_set::IntSet;
+use super::run::{Run, RunMut};
+use super::table::{Elements, Table};
+use crate::element::{Element, int_width, write_int};
+use crate::heap::Object;
+use crate::item::OwnedItem;
+use crate::layout::Kind;
+use crate::value::Value;
+
+#[derive(Clone, Copy)]
+pub(crate) enum SetForm<'a> {
+    Ints(IntSet<'a>),
+    Packed(Run<'a>),
+    Large(&'a Table<1>),
+}
+
+/// The default is an empty set, which a missing key stands for.
+#[derive(Clone, Copy)]
+pub struct Set<'a>(pub(crate) SetForm<'a>);
+
+impl Default for Set<'_> {
+    fn default() -> Self {
+        Self(SetForm::Packed(Run::default()))
+    }
+}
+
+impl<'a> Set<'a> {
+    #[inline]
+    pub fn len(self) -> usize {
+        match self.0 {
+            SetForm::Ints(ints) => ints.len(),
+            SetForm::Packed(run) => run.len(),
+            SetForm::Large(table) => table.len(),
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn contains(self, member: Element<'_>) -> bool {
+        match (self.0, member) {
+            (SetForm::Ints(ints), Element::Int(value)) => ints.search(value).is_ok(),
+            (SetForm::Ints(_), Element::Bytes(_)) => false,
+            (SetForm::Packed(run), _) => run.find(member, 1).is_some(),
+            (SetForm::Large(table), _) => table.get(member).is_some(),
+        }
+    }
+
+    /// Starts fetching what looking up these members will need.
+    pub fn prefetch(self, members: &[Element<'_>]) {
+        if let SetForm::Large(table) = self.0 {
+            table.prefetch_all(members);
+        }
+    }
+
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = Element<'a>> + Clone {
+        let (ints, elements) = match self.0 {
+            SetForm::Ints(ints) => (ints, Run::default().into()),
+            SetForm::Packed(run) => (IntSet::in_payload(&[1]), run.into()),
+            SetForm::Large(table) => (IntSet::in_payload(&[1]), Elements::from(table)),
+        };
+        ints.iter().map(Element::Int).chain(elements)
+    }
+
+    /// Visits about `count` members from `cursor` on, and returns the next cursor. A small set is visited whole.
+    pub fn scan(self, cursor: u64, count: usize, mut visit: impl FnMut(Element<'a>)) -> u64 {
+        let SetForm::Large(table) = self.0 else {
+            self.iter().for_each(visit);
+            return 0;
+        };
+        table.scan(cursor, count, |entry| entry.for_each(&mut visit))
+    }
+
+    /// Each member is equally likely.
+    pub fn random(self, rng: &mut fastrand::Rng) -> Option<Element<'a>> {
+        match self.0 {
+            SetForm::Ints(ints) => Some(Element::Int(ints.get(rng.usize(..ints.len())))),
+            SetForm::Packed(run) => run.split_at(rng.usize(..run.len().max(1))).1.next(),
+            SetForm::Large(table) => table.random(rng).next(),
+        }
+    }
+}
+
+pub struct SetMut<H>(pub(crate) H);
+
+impl SetMut<Draft> {
+    pub fn draft(draft: Draft) -> Self {
+        Self(draft)
+    }
+
+    /// `None` if the set is empty.
+    pub fn finish(self) -> Option<OwnedItem> {
+        self.0.finish()
+    }
+}
+
+impl<H: Holder> SetMut<H> {
+    #[inline]
+    pub fn view(&self) -> Set<'_> {
+        match self.0.value() {
+            Some(Value::Set(set)) => set,
+            _ => Set::default(),
+        }
+    }
+
+    /// Says that `count` members are about to be inserted, `first` first, so that a set that will be
+    /// large starts so.
+    pub fn expect(&mut self, count: usize, first: Element<'_>) {
+        let limits = self.0.limits();
+        let limit = match (self.view().0, first) {
+            (SetForm::Large(_), _) => return,
+            (SetForm::Ints(_), _) => limits.set_ints,
+            (SetForm::Packed(run), Element::Int(_)) if run.len() == 0 => {
+                limits.set_ints.max(limits.set_entries)
+            }
+            (SetForm::Packed(_), _) => limits.set_entries,
+        };
+        if count > limit {
+            self.make_large(count);
+        }
+    }
+
+    fn make_large(&mut self, capacity: usize) {
+        let mut table = Table::with_capacity(capacity);
+        self.view().iter().for_each(|member| _ = table.insert([member]));
+        self.0.put_object(Object::Set(Box::new(table)));
+    }
+
+    /// True if the member is new.
+    #[inline]
+    pub fn insert(&mut self, member: Element<'_>) -> bool {
+        let (set, limits) = (self.view(), self.0.limits());
+        if set.contains(member) {
+            return false;
+        }
+        let packs = |member: Element<'_>| {
+            set.len() < limits.set_entries && member.len_at_most(limits.set_value_bytes)
+        };
+        match (set.0, member) {
+            (SetForm::Large(_), _) => self.insert_large(member),
+            (SetForm::Ints(ints), Element::Int(value)) if ints.len() < limits.set_ints => {
+                self.insert_int(value)
+            }
+            (SetForm::Packed(_), Element::Int(value)) if set.is_empty() && limits.set_ints > 0 => {
+                self.0.put_payload(Kind::IntSet, &IntSet::payload_of(&[value]));
+            }
+            (SetForm::Packed(_), _) if set.is_empty() && packs(member) => {
+                Packed(&mut self.0).put(Kind::Set, &[member])
+            }
+            (SetForm::Packed(run), _) if packs(member) => {
+                let end = run.span().back();
+                Packed(&mut self.0).replace(end, &[member]);
+            }
+            (SetForm::Ints(ints), Element::Bytes(_)) if packs(member) && set.iter().all(packs) => {
+                let members: Vec<_> = ints.iter().map(Element::Int).chain([member]).collect();
+                Packed(&mut self.0).put(Kind::Set, &members);
+            }
+            _ => {
+                self.make_large(set.len());
+                self.insert_large(member);
+            }
+        }
+        true
+    }
+
+    #[inline]
+    fn insert_large(&mut self, member: Element<'_>) {
+        self.0.change_object(|object| object.set_mut().insert([member]));
+    }
+
+    fn insert_int(&mut self, value: i64) {
+        let ints = IntSet::in_payload(self.0.payload());
+        let (Ok(position) | Err(position)) = ints.search(value);
+        if int_width(value) <= ints.width() {
+            let at = 1 + position * ints.width();
+            self.0.splice_payload(at..at, ints.width(), |room| write_int(room, value));
+        } else {
+            let mut values: Vec<_> = ints.iter().collect();
+            values.insert(position, value);
+            self.0.put_payload(Kind::IntSet, &IntSet::payload_of(&values));
+        }
+    }
+
+    /// True if the member was there.
+    pub fn remove(&mut self, member: Element<'_>) -> bool {
+        let set = self.view();
+        if !set.contains(member) {
+            return false;
+        }
+        match (set.0, member) {
+            _ if set.len() == 1 => self.0.clear(),
+            (SetForm::Ints(ints), Element::Int(value)) => {
+                let (Ok(position) | Err(position)) = ints.search(value);
+                let at = 1 + position * ints.width();
+                self.0.splice_payload(at..at + ints.width(), 0, |_| {});
+            }
+            (SetForm::Packed(run), _) => {
+                let span = run.find(member, 1).map_or(run.span().back(), |found| found.span());
+                Packed(&mut self.0).replace(span, &[]);
+            }
+            _ => _ = self.0.change_object(|object| object.set_mut().remove(member)),
+        }
+        true
+    }
+}

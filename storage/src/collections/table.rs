@@ -1,0 +1,328 @@
+//! The hash table of large hashes, sets and sorted sets.
+//!
+//! An entry is a group of `ARITY` elements, found by the first. Each bucket is one page with about eight
+//! entries packed in it, so a lookup costs two cache misses and an entry no allocation of its own.
+
+use triomphe::Arc;
+
+use super::page::Page;
+use super::run::{Run, RunMut, encoded_len};
+use crate::element::Element;
+use crate::key::KeyHash;
+use crate::linear::Homes;
+use crate::memory::{allocation_bytes, prefetch};
+
+const GROW_ABOVE_LOAD: usize = 8;
+const SHRINK_BELOW_LOAD: usize = 5;
+
+/// A longer entry gets a page of its own, so that changing its neighbours never copies it.
+const MAX_PACKED_BYTES: usize = 512;
+
+/// With its reference count, a segment just fills 2 KB.
+const SEGMENT_LEN: usize = 63;
+const SEGMENT_BYTES: usize = 2048 + size_of::<usize>();
+
+#[derive(Clone, Default)]
+struct Bucket {
+    packed: Page,
+    #[expect(clippy::box_collection, reason = "most buckets have none, and a box is a third of the size")]
+    long: Option<Box<Vec<Page>>>,
+}
+
+const _: () = assert!(size_of::<[Bucket; SEGMENT_LEN]>() + size_of::<usize>() <= 2048);
+
+impl Bucket {
+    #[inline(always)]
+    fn long(&self) -> &[Page] {
+        self.long.as_deref().map_or(&[], Vec::as_slice)
+    }
+
+    #[inline]
+    fn pages(&self) -> impl Iterator<Item = &Page> + Clone {
+        std::iter::once(&self.packed).chain(self.long())
+    }
+
+    #[inline]
+    fn element_count(&self, arity: usize) -> usize {
+        self.packed.len() + self.long().len() * arity
+    }
+
+    #[inline]
+    fn memory_bytes(&self) -> usize {
+        let list = |pages: &Vec<Page>| {
+            32 + allocation_bytes(size_of_val(pages.as_slice()))
+                + pages.iter().map(Page::memory_bytes).sum::<usize>()
+        };
+        self.packed.memory_bytes() + self.long.as_deref().map_or(0, list)
+    }
+
+    fn add_long(&mut self, page: Page) {
+        let long = self.long.get_or_insert_default();
+        long.reserve_exact(1);
+        long.push(page);
+    }
+
+    fn remove_long(&mut self, first: Element<'_>) -> bool {
+        let Some(long) = &mut self.long else { return false };
+        let position = long.iter().position(|page| page.run().next() == Some(first));
+        position.map(|position| long.swap_remove(position));
+        self.long.take_if(|long| long.is_empty());
+        position.is_some()
+    }
+}
+
+#[derive(Clone)]
+pub struct Table<const ARITY: usize> {
+    segments: Arc<Vec<Arc<[Bucket; SEGMENT_LEN]>>>,
+    homes: Homes,
+    len: usize,
+    bucket_bytes: usize,
+    /// No bucket has more elements than this.
+    fullest: usize,
+}
+
+impl<const ARITY: usize> Default for Table<ARITY> {
+    fn default() -> Self {
+        Self::with_capacity(0)
+    }
+}
+
+fn new_segment() -> Arc<[Bucket; SEGMENT_LEN]> {
+    Arc::new(std::array::from_fn(|_| Bucket::default()))
+}
+
+impl<const ARITY: usize> Table<ARITY> {
+    /// Room for `len` entries without splitting.
+    pub fn with_capacity(len: usize) -> Self {
+        let homes = Homes::new((len / GROW_ABOVE_LOAD).max(1));
+        let segments = (0..homes.count().div_ceil(SEGMENT_LEN)).map(|_| new_segment()).collect();
+        Self { segments: Arc::new(segments), homes, len: 0, bucket_bytes: 0, fullest: 0 }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        self.bucket_bytes + self.segments.len() * SEGMENT_BYTES
+    }
+
+    #[inline(always)]
+    fn bucket(&self, home: u32) -> &Bucket {
+        &self.segments[home as usize / SEGMENT_LEN][home as usize % SEGMENT_LEN]
+    }
+
+    #[inline(always)]
+    fn edit_bucket<T>(&mut self, home: u32, edit: impl FnOnce(&mut Bucket) -> T) -> T {
+        let segment = Arc::make_mut(&mut Arc::make_mut(&mut self.segments)[home as usize / SEGMENT_LEN]);
+        let bucket = &mut segment[home as usize % SEGMENT_LEN];
+        let before = bucket.memory_bytes();
+        let outcome = edit(bucket);
+        self.bucket_bytes = self.bucket_bytes - before + bucket.memory_bytes();
+        self.fullest = self.fullest.max(bucket.element_count(ARITY));
+        outcome
+    }
+
+    /// The two steps of fetching an entry ahead of its use, each needing the one before to have landed.
+    #[inline]
+    pub fn prefetch(&self, hash: KeyHash, second_step: bool) {
+        let bucket = self.bucket(self.homes.of(hash));
+        if second_step {
+            bucket.packed.prefetch();
+        } else {
+            prefetch(&bucket.packed);
+            prefetch(&bucket.long);
+        }
+    }
+
+    #[inline]
+    pub fn prefetch_all(&self, firsts: &[Element<'_>]) {
+        for second_step in [false, true] {
+            firsts.iter().for_each(|first| self.prefetch(first.hash(), second_step));
+        }
+    }
+
+    /// Inserts the entries that these elements make up, in batches whose cache misses overlap.
+    pub fn extend<'a>(&mut self, mut elements: impl Iterator<Item = Element<'a>>) {
+        let mut batch = Vec::new();
+        loop {
+            batch.clear();
+            batch.extend(elements.by_ref().take(32 * ARITY));
+            let (entries @ [_, ..], _) = batch.as_chunks::<ARITY>() else { return };
+            for second_step in [false, true] {
+                entries.iter().for_each(|entry| self.prefetch(entry[0].hash(), second_step));
+            }
+            entries.iter().for_each(|&entry| _ = self.insert(entry));
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, first: Element<'_>) -> Option<Run<'_>> {
+        let bucket = self.bucket(self.homes.of(first.hash()));
+        let among_long = || bucket.long().iter().find_map(|page| page.run().find(first, ARITY));
+        bucket.packed.run().find(first, ARITY).or_else(among_long)
+    }
+
+    /// Adds an entry, or replaces the one with the same first element. True if it is new.
+    #[inline]
+    pub fn insert(&mut self, entry: [Element<'_>; ARITY]) -> bool {
+        let is_new = self.edit_bucket(self.homes.of(entry[0].hash()), |bucket| {
+            let run = bucket.packed.run();
+            let found = run.find(entry[0], ARITY).map(|found| found.span());
+            let span = found.unwrap_or(run.span().back());
+            let was_long = found.is_none() && bucket.remove_long(entry[0]);
+            if encoded_len(&entry) <= MAX_PACKED_BYTES {
+                bucket.packed.replace(span, &entry);
+            } else {
+                bucket.packed.replace(span, &[]);
+                let mut page = Page::default();
+                page.replace(page.run().span(), &entry);
+                bucket.add_long(page);
+            }
+            found.is_none() && !was_long
+        });
+        self.len += usize::from(is_new);
+        if self.len > self.homes.count() * GROW_ABOVE_LOAD {
+            self.split();
+        }
+        is_new
+    }
+
+    pub fn remove(&mut self, first: Element<'_>) -> bool {
+        let removed = self.edit_bucket(self.homes.of(first.hash()), |bucket| {
+            let found = bucket.packed.run().find(first, ARITY).map(|found| found.span());
+            found.map(|span| bucket.packed.replace(span, &[])).is_some() || bucket.remove_long(first)
+        });
+        self.len -= usize::from(removed);
+        if self.len < (self.homes.count() - 1) * SHRINK_BELOW_LOAD {
+            self.merge();
+        }
+        removed
+    }
+
+    fn split(&mut self) {
+        let added = self.homes.count() as u32;
+        self.homes = Homes::new(self.homes.count() + 1);
+        if self.homes.count() > self.segments.len() * SEGMENT_LEN {
+            Arc::make_mut(&mut self.segments).push(new_segment());
+        }
+        let (sibling, homes) = (Homes::sibling(added), self.homes);
+        let old = self.edit_bucket(sibling, std::mem::take);
+        let half_of = |mut entry: Run<'_>| {
+            usize::from(entry.next().is_some_and(|first| homes.of(first.hash()) == added))
+        };
+        let mut elements = [(); 2].map(|()| Vec::with_capacity(old.packed.len()));
+        groups::<ARITY>(&old.packed).for_each(|entry| elements[half_of(entry)].extend(entry));
+        for (half, home) in [sibling, added].into_iter().enumerate() {
+            self.edit_bucket(home, |bucket| {
+                bucket.packed.replace(bucket.packed.run().span(), &elements[half]);
+                old.long()
+                    .iter()
+                    .filter(|page| half_of(page.run()) == half)
+                    .for_each(|page| bucket.add_long(page.clone()));
+            });
+        }
+        self.bucket(Homes::sibling(added + 1)).packed.prefetch();
+    }
+
+    fn merge(&mut self) {
+        let last = self.homes.count() as u32 - 1;
+        let old = self.edit_bucket(last, std::mem::take);
+        self.edit_bucket(Homes::sibling(last), |bucket| {
+            bucket.packed.append(old.packed.run());
+            old.long().iter().for_each(|page| bucket.add_long(page.clone()));
+        });
+        self.homes = Homes::new(last as usize);
+        Arc::make_mut(&mut self.segments).truncate(self.homes.count().div_ceil(SEGMENT_LEN));
+    }
+
+    /// Visits about `count` entries from `cursor` on, with the promise of [`Homes::scan`].
+    pub fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(Run<'a>)) -> u64 {
+        let (mut cursor, mut visited) = (cursor as u32, 0);
+        loop {
+            let (home, next) = self.homes.scan(cursor);
+            self.bucket(self.homes.scan(next).0).packed.prefetch();
+            self.bucket(home).pages().flat_map(groups::<ARITY>).for_each(&mut visit);
+            (cursor, visited) = (next, visited + self.bucket(home).element_count(ARITY) / ARITY);
+            if cursor == 0 || visited >= count {
+                return cursor.into();
+            }
+        }
+    }
+
+    /// Each entry is equally likely. The table must not be empty.
+    pub fn random(&self, rng: &mut fastrand::Rng) -> Run<'_> {
+        loop {
+            let bucket = self.bucket(rng.u32(..self.homes.count() as u32));
+            let position = rng.usize(..self.fullest / ARITY) * ARITY;
+            match position.checked_sub(bucket.packed.len()) {
+                None => return bucket.packed.run().slice(position..position + ARITY),
+                Some(past) if past / ARITY < bucket.long().len() => return bucket.long()[past / ARITY].run(),
+                Some(_) => {}
+            }
+        }
+    }
+}
+
+fn groups<const ARITY: usize>(page: &Page) -> impl Iterator<Item = Run<'_>> {
+    let mut run = page.run();
+    std::iter::from_fn(move || run.pop_group(ARITY))
+}
+
+/// The runs of a table, in the order of its buckets.
+#[derive(Clone)]
+struct Runs<'a, const ARITY: usize> {
+    table: &'a Table<ARITY>,
+    next_home: u32,
+    long: std::slice::Iter<'a, Page>,
+}
+
+impl<'a, const ARITY: usize> Iterator for Runs<'a, ARITY> {
+    type Item = Run<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Run<'a>> {
+        const LOOK_AHEAD: u32 = 6;
+        if let Some(page) = self.long.next() {
+            return Some(page.run());
+        }
+        let last = self.table.homes.count() as u32 - 1;
+        let bucket = (self.next_home <= last).then(|| self.table.bucket(self.next_home))?;
+        self.table.bucket(last.min(self.next_home + LOOK_AHEAD)).packed.prefetch();
+        (self.next_home, self.long) = (self.next_home + 1, bucket.long().iter());
+        Some(bucket.packed.run())
+    }
+}
+
+/// The elements of a small collection's run, or of a large one's table.
+#[derive(Clone)]
+pub struct Elements<'a, const ARITY: usize> {
+    run: Run<'a>,
+    rest: Option<Runs<'a, ARITY>>,
+}
+
+impl<'a, const ARITY: usize> From<Run<'a>> for Elements<'a, ARITY> {
+    fn from(run: Run<'a>) -> Self {
+        Self { run, rest: None }
+    }
+}
+
+impl<'a, const ARITY: usize> From<&'a Table<ARITY>> for Elements<'a, ARITY> {
+    fn from(table: &'a Table<ARITY>) -> Self {
+        Self { run: Run::default(), rest: Some(Runs { table, next_home: 0, long: [].iter() }) }
+    }
+}
+
+impl<'a, const ARITY: usize> Iterator for Elements<'a, ARITY> {
+    type Item = Element<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Element<'a>> {
+        while self.run.len() == 0 {
+            self.run = self.rest.as_mut()?.next()?;
+        }
+        self.run.next()
+    }
+}

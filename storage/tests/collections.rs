@@ -1,0 +1,259 @@
+//! Each collection against a standard one, across its encoding limits. Frozen views taken on the way must
+//! still show what they did when they were taken.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
+
+use fastrand::Rng;
+use slabline_storage::*;
+
+type Bytes = Vec<u8>;
+
+fn key() -> Key<'static> {
+    Key::new(b"key")
+}
+
+fn owned(element: Element<'_>) -> Bytes {
+    element.text().to_vec()
+}
+
+/// One of `range` distinct elements: mostly short, some integers, a few long.
+fn element(rng: &mut Rng, range: usize, may_be_long: bool) -> Bytes {
+    let number = rng.usize(..range);
+    match number % 16 {
+        0..5 => ((number as i64 - 40) << (number % 50)).to_string(),
+        5 if may_be_long && number % 7 == 0 => format!("{number:x<0$}", [245, 246, 600, 9000, 40_000][number % 5]),
+        _ => format!("e{number:0$}", number % 20),
+    }
+    .into()
+}
+
+fn some_range(rng: &mut Rng, len: usize) -> std::ops::Range<usize> {
+    let start = rng.usize(..=len);
+    let reach = if rng.u16(..300) == 0 { len } else { 3 };
+    start..len.min(start + rng.usize(..=reach))
+}
+
+struct Run {
+    rng: Rng,
+    store: Store,
+    range: usize,
+    growing: bool,
+}
+
+impl Run {
+    fn element(&mut self) -> Bytes {
+        element(&mut self.rng, self.range, self.range > 100)
+    }
+
+    fn adds(&mut self) -> bool {
+        self.rng.u8(..10) < if self.growing { 8 } else { 1 }
+    }
+}
+
+/// Runs `step` through phases of growing and shrinking, and compares `read` of the value with the model.
+fn check<M: Clone + Debug + Default + PartialEq>(
+    encodings: &[&str],
+    step: impl Fn(&mut Run, &mut M),
+    read: impl Fn(Value<'_>) -> M,
+) {
+    let mut seen = BTreeSet::new();
+    for (seed, range) in (0..).zip([4, 5, 12, 40, 90, 400, 3000, 30_000]) {
+        let mut run = Run { rng: Rng::with_seed(seed), store: Store::new(1), range, growing: true };
+        let small = PackedLimits { hash_entries: 9, set_ints: 3, set_entries: 9, sorted_set_entries: 9, list_size: 9, ..Default::default() };
+        let packed = if seed % 2 == 0 { small } else { PackedLimits::default() };
+        run.store.configure(Settings { packed, ..Settings::default() });
+        run.store.set_time(1000);
+        let (mut model, mut frozen) = (M::default(), Vec::new());
+        for round in 0..40 {
+            run.growing = round % 20 < 9;
+            (0..range / 20 + 5).for_each(|_| step(&mut run, &mut model));
+            run.store.maintain(Load::Idle);
+            let item = run.store.get(key());
+            assert!(item.map(|item| read(item.value())).unwrap_or_default() == model, "seed {seed}");
+            assert_eq!(item.is_some(), model != M::default());
+            seen.extend(item.map(Item::encoding_name));
+            frozen.extend(item.filter(|_| round % 3 == 0).map(|item| (item.to_owned(), model.clone())));
+        }
+        assert!(frozen.iter().all(|(view, then)| read(view.value()) == *then), "seed {seed}");
+        run.store.entry(key()).remove();
+        assert_eq!(run.store.summary(0).item_bytes, 0);
+    }
+    assert!(seen.iter().eq(encodings), "{seen:?}");
+}
+
+/// What a scan visits, from zero back to zero.
+fn scanned<T: Ord>(mut scan: impl FnMut(u64, &mut BTreeSet<T>) -> u64) -> BTreeSet<T> {
+    let mut found = BTreeSet::new();
+    std::iter::successors(Some(0), |&cursor| Some(scan(cursor, &mut found)).filter(|&next| next != 0)).count();
+    found
+}
+
+#[test]
+fn sets() {
+    let step = |run: &mut Run, model: &mut BTreeSet<Bytes>| {
+        let (mut member, adds) = (run.element(), run.adds());
+        let mut set = run.store.entry(key()).set().unwrap();
+        if !adds && run.rng.bool() {
+            member = set.view().random(&mut run.rng).map_or(member, owned);
+        }
+        assert_eq!(set.view().contains(member[..].into()), model.contains(&member));
+        if adds {
+            assert_eq!(set.insert(member[..].into()), model.insert(member));
+        } else {
+            assert_eq!(set.remove(member[..].into()), model.remove(&member));
+        }
+        assert_eq!(set.view().len(), model.len());
+    };
+    check(&["hashtable", "intset", "listpack"], step, |value| {
+        let Value::Set(set) = value else { panic!("not a set") };
+        let members: BTreeSet<_> = set.iter().map(owned).collect();
+        assert!(members == scanned(|cursor, found| set.scan(cursor, 7, |member| _ = found.insert(owned(member)))));
+        members
+    });
+}
+
+#[test]
+fn hashes_with_field_deadlines() {
+    let step = |run: &mut Run, model: &mut BTreeMap<Bytes, (Bytes, Option<i64>)>| {
+        let now_ms = run.store.now_ms() + 1;
+        if run.rng.u8(..50) == 0 {
+            run.store.set_time(now_ms + 20);
+            model.retain(|_, (_, deadline)| deadline.is_none_or(|ms| ms >= now_ms + 20));
+            return;
+        }
+        let (mut field, value, adds) = (run.element(), run.element(), run.adds());
+        let deadline = (run.rng.u8(..8) == 0).then(|| now_ms + run.rng.i64(0..3000));
+        let mut hash = run.store.entry(key()).hash().unwrap();
+        if !adds {
+            field = hash.view().random(&mut run.rng).map_or(field, |(field, _)| owned(field));
+        }
+        let (name, held) = (Element::from(&field[..]), model.get(&field).cloned());
+        assert_eq!(hash.view().get(name).map(|value| (owned(value), hash.view().deadline_ms(name))), held);
+        match (adds, run.rng.u8(..6)) {
+            (_, 0) => {
+                hash.set_deadline(name, deadline.filter(|_| held.is_some()));
+                model.entry(field).and_modify(|held| held.1 = deadline);
+            }
+            (true, 1) => {
+                assert_eq!(hash.insert(name, value[..].into(), Expiry::Keep), held.is_none());
+                model.entry(field).or_default().0 = value;
+            }
+            (true, _) => {
+                assert_eq!(hash.insert(name, value[..].into(), deadline.into()), held.is_none());
+                model.insert(field, (value, deadline));
+            }
+            (false, _) => assert_eq!(hash.remove(name), model.remove(&field).is_some()),
+        }
+        assert_eq!(hash.view().len(), model.len());
+    };
+    check(&["hashtable", "listpack", "listpackex"], step, |value| {
+        let Value::Hash(hash) = value else { panic!("not a hash") };
+        let found = scanned(|cursor, found| hash.scan(cursor, 7, |field, _| _ = found.insert(owned(field))));
+        assert_eq!(found.len(), hash.len());
+        hash.iter().map(|(field, value)| (owned(field), (owned(value), hash.deadline_ms(field)))).collect()
+    });
+}
+
+#[test]
+fn lists() {
+    let step = |run: &mut Run, model: &mut Vec<Bytes>| {
+        let (added, adds, range) = (run.element(), run.adds(), some_range(&mut run.rng, model.len()));
+        let mut list = run.store.entry(key()).list().unwrap();
+        let position = [0, model.len(), range.start][run.rng.usize(..3)];
+        assert!(list.view().range(range.clone(), Direction::Backward).map(owned).eq(model[range.clone()].iter().rev().cloned()));
+        match (adds, run.rng.u8(..8)) {
+            (_, 0) if position < model.len() => {
+                list.set(position, added[..].into());
+                model[position] = added;
+            }
+            (true, _) => {
+                list.insert(position, added[..].into());
+                model.insert(position, added);
+            }
+            (false, choice) => {
+                let range = if choice < 4 { range } else { position.saturating_sub(1)..position.max(1).min(model.len()) };
+                list.remove(range.clone());
+                model.drain(range);
+            }
+        }
+        assert_eq!(list.view().get(position).map(owned).as_ref(), model.get(position));
+    };
+    check(&["listpack", "quicklist"], step, |value| {
+        let Value::List(list) = value else { panic!("not a list") };
+        list.iter().map(owned).collect()
+    });
+}
+
+#[test]
+fn sorted_sets() {
+    let step = |run: &mut Run, model: &mut Vec<(f64, Bytes)>| {
+        let (member, adds, range) = (run.element(), run.adds(), some_range(&mut run.rng, model.len()));
+        let score = [7.0, run.rng.i32(-300..300).into(), run.rng.f64(), f64::INFINITY, 1e19][run.rng.usize(..5)];
+        let mut set = run.store.entry(key()).sorted_set().unwrap();
+        let (name, view) = (Element::from(&member[..]), set.view());
+        let held = view.score(name).map(|score| (model.partition_point(|entry| (entry.0, &entry.1) < (score, &member)), score));
+        assert_eq!(view.rank(name), held);
+        assert!(held.is_none_or(|(rank, score)| model[rank] == (score, member.clone())));
+        assert_eq!(view.count_by_score(|other| other <= score), model.partition_point(|entry| entry.0 <= score));
+        let backward = view.range(range.clone(), Direction::Backward).map(|(member, score)| (score, owned(member)));
+        assert!(backward.eq(model[range.clone()].iter().rev().cloned()));
+        if !adds && run.rng.bool() {
+            set.remove_ranks(range.clone());
+            model.drain(range);
+            return;
+        }
+        held.map(|(rank, _)| model.remove(rank));
+        if adds {
+            assert_eq!(set.update(name, |_| Some(score)), held.map(|(_, score)| score));
+            model.insert(model.partition_point(|entry| (entry.0, &entry.1) < (score, &member)), (score, member));
+        } else {
+            assert_eq!(set.remove(name), held.is_some());
+        }
+    };
+    check(&["listpack", "skiplist"], step, |value| {
+        let Value::SortedSet(set) = value else { panic!("not a sorted set") };
+        let found = scanned(|cursor, found| set.scan(cursor, 7, |member, _| _ = found.insert(owned(member))));
+        assert_eq!(found.len(), set.len());
+        assert!(set.iter().all(|(member, score)| set.score(member) == Some(score)));
+        set.iter().map(|(member, score)| (score, owned(member))).collect()
+    });
+}
+
+#[test]
+fn large_collections_give_memory_back_as_they_shrink() {
+    let mut store = Store::new(1);
+    let names: Vec<_> = (0..100_000).map(|number| format!("member:{number}")).collect();
+    let sorted: Vec<_> = names.iter().zip(0..).map(|(name, score)| (name.as_bytes().into(), f64::from(score))).collect();
+    let built = SortedSetMut::from_sorted(store.draft(), &sorted).finish().unwrap();
+    store.entry(key()).put(built);
+    let full_bytes = store.memory_bytes();
+    store.entry(key()).sorted_set().unwrap().remove_ranks(100..99_000);
+    while store.maintain(Load::Idle) {}
+    assert!(store.memory_bytes() < full_bytes / 50, "{} of {full_bytes}", store.memory_bytes());
+    assert_eq!(store.get(key()).unwrap().sorted_set().unwrap().rank(sorted[99_001].0), Some((101, 99_001.0)));
+}
+
+#[test]
+fn fields_that_nobody_reads_expire_and_are_recorded() {
+    let mut store = Store::new(1);
+    store.journal().listen_to(&[Event::FieldExpired]);
+    for number in 0..5000 {
+        let field = Element::Int(number);
+        store.entry(key()).hash().unwrap().insert(field, field, Expiry::At(100_000 - number));
+    }
+    let moved = store.entry(key()).take().unwrap();
+    store.entry(Key::new(b"renamed")).put(moved);
+    store.set_time(100_100);
+    while store.maintain(Load::Idle) {}
+    assert_eq!((store.summary(0).keys, store.journal().changes().count()), (0, 5000));
+}
+
+#[test]
+fn random_members_of_a_table_are_uniform() {
+    let (mut set, mut rng) = (SetMut::draft(Store::new(1).draft()), Rng::with_seed(1));
+    (0..200).for_each(|number| _ = set.insert(format!("{number:x<0$}", 5 + number % 2 * 600).as_bytes().into()));
+    let mut picks = BTreeMap::new();
+    (0..200_000).for_each(|_| *picks.entry(owned(set.view().random(&mut rng).unwrap())).or_insert(0) += 1);
+    assert!(picks.len() == 200 && picks.values().all(|count| (820..1180).contains(count)));
+}
