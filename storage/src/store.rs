@@ -230,6 +230,7 @@ impl Store {
         if keyspace.contents.heap.is_empty() {
             return;
         }
+        let mut any_is_large = false;
         for second_step in [false, true] {
             let mut last = None;
             for (key, member) in members.clone() {
@@ -243,8 +244,12 @@ impl Store {
                     Some(Object::Hash(large)) => large.fields.prefetch(hash(), second_step),
                     Some(Object::Set(table)) => table.prefetch(hash(), second_step),
                     Some(Object::SortedSet(index)) => index.table.prefetch(hash(), second_step),
-                    _ => {}
+                    _ => continue,
                 }
+                any_is_large = true;
+            }
+            if !any_is_large {
+                return;
             }
         }
     }

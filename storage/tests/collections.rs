@@ -22,7 +22,9 @@ fn element(rng: &mut Rng, range: usize, may_be_long: bool) -> Bytes {
     let number = rng.usize(..range);
     match number % 16 {
         0..5 => ((number as i64 - 40) << (number % 50)).to_string(),
-        5 if may_be_long && number % 7 == 0 => format!("{number:x<0$}", [245, 246, 600, 9000, 40_000][number % 5]),
+        5 if may_be_long && number.is_multiple_of(7) => {
+            format!("{number:x<0$}", [245, 246, 600, 9000, 40_000][number % 5])
+        }
         _ => format!("e{number:0$}", number % 20),
     }
     .into()
@@ -60,7 +62,14 @@ fn check<M: Clone + Debug + Default + PartialEq>(
     let mut seen = BTreeSet::new();
     for (seed, range) in (0..).zip([4, 5, 12, 40, 90, 400, 3000, 30_000]) {
         let mut run = Run { rng: Rng::with_seed(seed), store: Store::new(1), range, growing: true };
-        let small = PackedLimits { hash_entries: 9, set_ints: 3, set_entries: 9, sorted_set_entries: 9, list_size: 9, ..Default::default() };
+        let small = PackedLimits {
+            hash_entries: 9,
+            set_ints: 3,
+            set_entries: 9,
+            sorted_set_entries: 9,
+            list_size: 9,
+            ..Default::default()
+        };
         let packed = if seed % 2 == 0 { small } else { PackedLimits::default() };
         run.store.configure(Settings { packed, ..Settings::default() });
         run.store.set_time(1000);
@@ -85,7 +94,8 @@ fn check<M: Clone + Debug + Default + PartialEq>(
 /// What a scan visits, from zero back to zero.
 fn scanned<T: Ord>(mut scan: impl FnMut(u64, &mut BTreeSet<T>) -> u64) -> BTreeSet<T> {
     let mut found = BTreeSet::new();
-    std::iter::successors(Some(0), |&cursor| Some(scan(cursor, &mut found)).filter(|&next| next != 0)).count();
+    std::iter::successors(Some(0), |&cursor| Some(scan(cursor, &mut found)).filter(|&next| next != 0))
+        .count();
     found
 }
 
@@ -108,7 +118,9 @@ fn sets() {
     check(&["hashtable", "intset", "listpack"], step, |value| {
         let Value::Set(set) = value else { panic!("not a set") };
         let members: BTreeSet<_> = set.iter().map(owned).collect();
-        assert!(members == scanned(|cursor, found| set.scan(cursor, 7, |member| _ = found.insert(owned(member)))));
+        assert!(
+            members == scanned(|cursor, found| set.scan(cursor, 7, |member| _ = found.insert(owned(member))))
+        );
         members
     });
 }
@@ -161,7 +173,12 @@ fn lists() {
         let (added, adds, range) = (run.element(), run.adds(), some_range(&mut run.rng, model.len()));
         let mut list = run.store.entry(key()).list().unwrap();
         let position = [0, model.len(), range.start][run.rng.usize(..3)];
-        assert!(list.view().range(range.clone(), Direction::Backward).map(owned).eq(model[range.clone()].iter().rev().cloned()));
+        assert!(
+            list.view()
+                .range(range.clone(), Direction::Backward)
+                .map(owned)
+                .eq(model[range.clone()].iter().rev().cloned())
+        );
         match (adds, run.rng.u8(..8)) {
             (_, 0) if position < model.len() => {
                 list.set(position, added[..].into());
@@ -172,7 +189,11 @@ fn lists() {
                 model.insert(position, added);
             }
             (false, choice) => {
-                let range = if choice < 4 { range } else { position.saturating_sub(1)..position.max(1).min(model.len()) };
+                let range = if choice < 4 {
+                    range
+                } else {
+                    position.saturating_sub(1)..position.max(1).min(model.len())
+                };
                 list.remove(range.clone());
                 model.drain(range);
             }
@@ -189,14 +210,21 @@ fn lists() {
 fn sorted_sets() {
     let step = |run: &mut Run, model: &mut Vec<(f64, Bytes)>| {
         let (member, adds, range) = (run.element(), run.adds(), some_range(&mut run.rng, model.len()));
-        let score = [7.0, run.rng.i32(-300..300).into(), run.rng.f64(), f64::INFINITY, 1e19][run.rng.usize(..5)];
+        let score =
+            [7.0, run.rng.i32(-300..300).into(), run.rng.f64(), f64::INFINITY, 1e19][run.rng.usize(..5)];
         let mut set = run.store.entry(key()).sorted_set().unwrap();
         let (name, view) = (Element::from(&member[..]), set.view());
-        let held = view.score(name).map(|score| (model.partition_point(|entry| (entry.0, &entry.1) < (score, &member)), score));
+        let held = view
+            .score(name)
+            .map(|score| (model.partition_point(|entry| (entry.0, &entry.1) < (score, &member)), score));
         assert_eq!(view.rank(name), held);
         assert!(held.is_none_or(|(rank, score)| model[rank] == (score, member.clone())));
-        assert_eq!(view.count_by_score(|other| other <= score), model.partition_point(|entry| entry.0 <= score));
-        let backward = view.range(range.clone(), Direction::Backward).map(|(member, score)| (score, owned(member)));
+        assert_eq!(
+            view.count_by_score(|other| other <= score),
+            model.partition_point(|entry| entry.0 <= score)
+        );
+        let backward =
+            view.range(range.clone(), Direction::Backward).map(|(member, score)| (score, owned(member)));
         assert!(backward.eq(model[range.clone()].iter().rev().cloned()));
         if !adds && run.rng.bool() {
             set.remove_ranks(range.clone());
@@ -206,7 +234,10 @@ fn sorted_sets() {
         held.map(|(rank, _)| model.remove(rank));
         if adds {
             assert_eq!(set.update(name, |_| Some(score)), held.map(|(_, score)| score));
-            model.insert(model.partition_point(|entry| (entry.0, &entry.1) < (score, &member)), (score, member));
+            model.insert(
+                model.partition_point(|entry| (entry.0, &entry.1) < (score, &member)),
+                (score, member),
+            );
         } else {
             assert_eq!(set.remove(name), held.is_some());
         }
@@ -224,7 +255,8 @@ fn sorted_sets() {
 fn large_collections_give_memory_back_as_they_shrink() {
     let mut store = Store::new(1);
     let names: Vec<_> = (0..100_000).map(|number| format!("member:{number}")).collect();
-    let sorted: Vec<_> = names.iter().zip(0..).map(|(name, score)| (name.as_bytes().into(), f64::from(score))).collect();
+    let sorted: Vec<_> =
+        names.iter().zip(0..).map(|(name, score)| (name.as_bytes().into(), f64::from(score))).collect();
     let built = SortedSetMut::from_sorted(store.draft(), &sorted).finish().unwrap();
     store.entry(key()).put(built);
     let full_bytes = store.memory_bytes();
@@ -252,7 +284,8 @@ fn fields_that_nobody_reads_expire_and_are_recorded() {
 #[test]
 fn random_members_of_a_table_are_uniform() {
     let (mut set, mut rng) = (SetMut::draft(Store::new(1).draft()), Rng::with_seed(1));
-    (0..200).for_each(|number| _ = set.insert(format!("{number:x<0$}", 5 + number % 2 * 600).as_bytes().into()));
+    (0..200)
+        .for_each(|number| _ = set.insert(format!("{number:x<0$}", 5 + number % 2 * 600).as_bytes().into()));
     let mut picks = BTreeMap::new();
     (0..200_000).for_each(|_| *picks.entry(owned(set.view().random(&mut rng).unwrap())).or_insert(0) += 1);
     assert!(picks.len() == 200 && picks.values().all(|count| (820..1180).contains(count)));

@@ -5,7 +5,7 @@ use std::mem;
 use std::ops::Range;
 
 use slabline_protocol::{Limits, Parsed, Partial, ProtocolError, parse_request};
-use slabline_storage::{Blob, KeyHash, Store};
+use slabline_storage::{Blob, Key, KeyHash, Store};
 
 use super::{Client, Context, Engine, Mode};
 use crate::error::Error;
@@ -49,6 +49,8 @@ pub struct Buffers<'a> {
     /// By position in `args`, and then just those of the keys.
     hashes: Vec<KeyHash>,
     key_hashes: Vec<KeyHash>,
+    /// The positions in `args` of a key and of a member of it.
+    members: Vec<(usize, usize)>,
 }
 
 /// What follows the last request of a batch.
@@ -68,7 +70,13 @@ impl<'a> Buffers<'a> {
         }
         self.args.clear();
         let args = self.args.into_iter().map(|_| &[][..]).collect();
-        Buffers { requests: self.requests, args, hashes: self.hashes, key_hashes: self.key_hashes }
+        Buffers {
+            requests: self.requests,
+            args,
+            hashes: self.hashes,
+            key_hashes: self.key_hashes,
+            members: self.members,
+        }
     }
 
     /// Parses a batch that begins at `position`, and prefetches its keys.
@@ -78,6 +86,7 @@ impl<'a> Buffers<'a> {
         self.args.clear();
         self.hashes.clear();
         self.key_hashes.clear();
+        self.members.clear();
         let table = &*TABLE;
         let next = loop {
             if position == input.len() || self.requests.len().max(self.key_hashes.len()) >= BATCH_LEN {
@@ -105,13 +114,26 @@ impl<'a> Buffers<'a> {
                 }
             };
             match command {
-                Some(Command { only_key: Some(at), .. }) => prefetch(*at),
+                Some(&Command { only_key: Some(at), member, .. }) => {
+                    prefetch(at);
+                    self.members.extend(
+                        member
+                            .filter(|&member| member < request.len())
+                            .map(|member| (first + at, first + member)),
+                    );
+                }
                 Some(command) => _ = command.locate_keys(request, |at, _| prefetch(at)),
                 None => {}
             }
         };
         if self.key_hashes.len() > 1 {
             store.prefetch_items(&self.key_hashes);
+        }
+        if self.members.len() > 1 {
+            let member = |&(key, member): &(usize, usize)| {
+                (Key::prehashed(self.args[key], self.hashes[key]), self.args[member])
+            };
+            store.prefetch_members(self.members.iter().map(member));
         }
         next
     }

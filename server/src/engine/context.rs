@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use slabline_protocol::Reply;
-use slabline_storage::{Blob, Entry, Expiry, Store, Str};
+use slabline_storage::{Blob, Element, Entry, Expiry, Store, Str};
 
 use super::{Client, Server, Session};
 use crate::table::{Command, TABLE};
@@ -74,9 +74,21 @@ impl Source<'_> {
 pub trait ReplyStored {
     /// A string, or null. A long one is sent from where it lies.
     fn string(&mut self, string: Option<Str<'_>>);
+
+    /// A member, field or value of a collection, or null.
+    fn element<'a>(&mut self, element: impl Into<Option<Element<'a>>>);
 }
 
 impl ReplyStored for Reply {
+    #[inline(always)]
+    fn element<'a>(&mut self, element: impl Into<Option<Element<'a>>>) {
+        match element.into() {
+            Some(Element::Bytes(bytes)) => self.bulk(bytes),
+            Some(Element::Int(value)) => self.bulk_int(value),
+            None => self.null(),
+        }
+    }
+
     #[inline(always)]
     fn string(&mut self, string: Option<Str<'_>>) {
         match string {

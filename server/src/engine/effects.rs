@@ -29,7 +29,11 @@ impl Effects {
     pub fn set_wanted(&mut self, wanted: bool, store: &mut Store) {
         self.wanted = wanted;
         self.selected = None;
-        store.journal().listen_to(if wanted { &[Event::Expired, Event::Evicted] } else { &[] });
+        store.journal().listen_to(if wanted {
+            &[Event::Expired, Event::Evicted, Event::FieldExpired]
+        } else {
+            &[]
+        });
     }
 
     /// The length of the stream so far.
@@ -57,7 +61,12 @@ impl Effects {
     pub fn append_removals(&mut self, store: &mut Store) {
         let journal = store.journal();
         if !journal.is_empty() {
-            journal.changes().for_each(|change| self.append(change.db, &[b"DEL", change.key]));
+            for change in journal.changes() {
+                match change.event {
+                    Event::FieldExpired => self.append(change.db, &[b"HDEL", change.key, change.field]),
+                    _ => self.append(change.db, &[b"DEL", change.key]),
+                }
+            }
             journal.clear();
         }
     }

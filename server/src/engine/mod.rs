@@ -17,7 +17,7 @@ pub use clients::{ClientKey, Clients};
 pub use context::{Context, ReplyStored, Source};
 pub use effects::Effects;
 pub use input::Input;
-use slabline_storage::{Settings, Store};
+use slabline_storage::{PackedLimits, Settings, Store};
 use slowlog::Slowlog;
 use stats::Stats;
 
@@ -144,6 +144,16 @@ impl Server {
             eviction_samples: config.maxmemory_samples,
             lfu_log_factor: config.lfu_log_factor,
             lfu_decay_minutes: config.lfu_decay_minutes,
+            packed: PackedLimits {
+                hash_entries: config.hash_max_listpack_entries,
+                hash_value_bytes: config.hash_max_listpack_value,
+                set_ints: config.set_max_intset_entries,
+                set_entries: config.set_max_listpack_entries,
+                set_value_bytes: config.set_max_listpack_value,
+                sorted_set_entries: config.zset_max_listpack_entries,
+                sorted_set_value_bytes: config.zset_max_listpack_value,
+                list_size: config.list_max_listpack_size,
+            },
         });
         let slower_than_us = u64::try_from(config.slowlog_log_slower_than_us);
         self.slow_ticks = slower_than_us.map_or(u64::MAX, |us| self.stopwatch.ticks_in(us));

@@ -41,6 +41,8 @@ pub struct Command {
     pub flags: u32,
     pub handler: Handler,
     pub keys: &'static [KeySpec],
+    /// The position of a field or member of the only key, to prefetch with it.
+    pub member: Option<usize>,
     pub categories: u32,
     /// Hints for proxies and cluster clients.
     pub tips: &'static [&'static str],
@@ -68,6 +70,7 @@ pub const fn row(name: &'static str, arity: i32, flags: u32, handler: Handler) -
         flags,
         handler,
         keys: &[],
+        member: None,
         categories: 0,
         tips: &[],
         is_secret: |_, _| false,
@@ -90,6 +93,10 @@ pub const fn container(name: &'static str) -> Command {
 impl Command {
     pub const fn keys(self, keys: &'static [KeySpec]) -> Self {
         Self { keys, ..self }
+    }
+
+    pub const fn member(self, position: usize) -> Self {
+        Self { member: Some(position), ..self }
     }
 
     pub const fn acl(self, categories: u32) -> Self {
