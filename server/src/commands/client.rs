@@ -108,13 +108,23 @@ struct View<'a> {
     reply: &'a Reply,
     input_len: usize,
     input_memory_bytes: usize,
+    output_memory_bytes: usize,
     now_ms: i64,
 }
 
 impl<'a> View<'a> {
     fn running(cx: &'a Context<'_>) -> Self {
         let session @ &Session { input_len, input_memory_bytes, .. } = &*cx.session;
-        Self { session, reply: cx.reply, input_len, input_memory_bytes, now_ms: cx.server.now_ms() }
+        // The rest of its buffer is lent to it for this turn.
+        let output_memory_bytes = cx.reply.len();
+        Self {
+            session,
+            reply: cx.reply,
+            input_len,
+            input_memory_bytes,
+            output_memory_bytes,
+            now_ms: cx.server.now_ms(),
+        }
     }
 
     /// In no order, and without those that are killed but have not had their last turn.
@@ -125,6 +135,7 @@ impl<'a> View<'a> {
             reply: &client.reply,
             input_len: client.input.len(),
             input_memory_bytes: client.input.memory_bytes(),
+            output_memory_bytes: client.reply.memory_bytes(),
             now_ms: cx.server.now_ms(),
         });
         others.chain([Self::running(cx)])
@@ -172,8 +183,8 @@ impl<'a> View<'a> {
             qbuf = self.input_len,
             obl = reply.len(),
             oll = reply.pieces().filter(|piece| !piece.is_empty()).count(),
-            omem = reply.memory_bytes(),
-            total = self.input_memory_bytes + reply.memory_bytes(),
+            omem = self.output_memory_bytes,
+            total = self.input_memory_bytes + self.output_memory_bytes,
             events = if reply.is_empty() { "r" } else { "rw" },
             command = session.last_command.map_or("NULL", |command| command.name),
             resp = reply.version as u8,
