@@ -18,6 +18,7 @@ mod info;
 mod keys;
 mod memory;
 mod object;
+mod ranks;
 mod scan;
 mod server;
 mod slowlog;
