@@ -18,6 +18,8 @@ mod info;
 mod keys;
 mod memory;
 mod object;
+#[allow(dead_code)]
+mod random;
 mod ranks;
 mod scan;
 mod server;
