@@ -186,6 +186,14 @@ impl Entry<'_> {
         self.set_stamp(item.stamp.unwrap_or_else(|| self.common.clock.new_stamp(&self.common.settings)));
     }
 
+    /// Stores a finished draft. An empty one deletes the key.
+    pub fn put_or_remove(&mut self, item: Option<OwnedItem>) {
+        match item {
+            Some(item) => self.put(item),
+            None => _ = self.remove(),
+        }
+    }
+
     fn set_stamp(&mut self, stamp: u32) {
         if let Some(place) = self.place {
             layout::set_stamp(self.keyspace.contents.slab.bytes_mut(place.chunk), stamp);

@@ -72,7 +72,7 @@ fn renamenx(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 fn rename_if(cx: &mut Context<'_>, from: Key<'_>, to: Key<'_>, is_allowed: bool) -> Outcome {
     let mut source = cx.store.entry(from);
     if !source.exists() {
-        return Err(Error::fixed("ERR no such key"));
+        return Err(Error::NO_SUCH_KEY);
     }
     if is_allowed && let Some(item) = source.take() {
         cx.store.entry(to).put(item);

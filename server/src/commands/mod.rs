@@ -16,6 +16,8 @@ mod help;
 mod increx;
 mod info;
 mod keys;
+mod list;
+mod list_search;
 mod memory;
 mod object;
 #[allow(dead_code)]
@@ -23,7 +25,10 @@ mod random;
 mod ranks;
 mod scan;
 mod server;
+mod set;
+mod set_algebra;
 mod slowlog;
+mod sort;
 mod string;
 mod subsequence;
 mod substring;
@@ -38,9 +43,14 @@ pub static FAMILIES: &[Family] = &[
     comparison::FAMILY,
     counter::FAMILY,
     increx::FAMILY,
+    list::FAMILY,
+    list_search::FAMILY,
+    set::FAMILY,
+    set_algebra::FAMILY,
     keys::FAMILY,
     expire::FAMILY,
     scan::FAMILY,
+    sort::FAMILY,
     object::FAMILY,
     database::FAMILY,
     connection::FAMILY,

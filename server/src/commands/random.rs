@@ -47,9 +47,7 @@ impl Count {
     /// A negative count allows repeats.
     pub fn parse(arg: &[u8]) -> Outcome<Self> {
         match crate::args::int(arg)? {
-            i64::MIN => Err(Error::fixed(
-                "ERR value is out of range, value must between -9223372036854775807 and 9223372036854775807",
-            )),
+            i64::MIN => Err(Error::NOT_NEGATABLE),
             count => Ok(Self { wanted: count.unsigned_abs() as usize, may_repeat: count < 0 }),
         }
     }

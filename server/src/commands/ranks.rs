@@ -38,7 +38,22 @@ pub fn cardinality_limit(mut args: Args<'_>) -> Outcome<usize> {
         limit = at_least(&mut args, 0, "ERR LIMIT can't be negative")?;
     }
     args.finish()?;
-    Ok(if limit == 0 { usize::MAX } else { limit })
+    Ok(all_if_zero(limit))
+}
+
+/// For the limits where 0 means none.
+pub fn all_if_zero(limit: usize) -> usize {
+    if limit == 0 { usize::MAX } else { limit }
+}
+
+/// The `[count]` that ends a pop.
+#[inline]
+pub fn pop_count(mut args: Args<'_>) -> Outcome<Option<usize>> {
+    match args.len() {
+        0 => Ok(None),
+        1 => at_least(&mut args, 0, "ERR value is out of range, must be positive").map(Some),
+        _ => Err(Error::SYNTAX),
+    }
 }
 
 /// The arguments of LMPOP and ZMPOP: `numkeys key... <end> [COUNT n]`.

@@ -165,6 +165,34 @@ impl<H: Holder> ListMut<H> {
         self.pack_if_small();
     }
 
+    /// Removes the elements at `positions`, which must be in rising order. Each page is rewritten once.
+    pub fn remove_each(&mut self, mut positions: &[usize]) {
+        while let Some(&last) = positions.last() {
+            let (run, first) = match self.view().0 {
+                ListForm::Packed(run) => (run, 0),
+                ListForm::Large(tree) => tree.leaf_at(last),
+            };
+            let on_page;
+            (positions, on_page) =
+                positions.split_at(positions.partition_point(|&position| position < first));
+            let stretch = on_page[0]..last + 1;
+            if on_page.len() == stretch.len() {
+                self.remove(stretch);
+                continue;
+            }
+            let old = run.slice(stretch.start - first..stretch.end - first);
+            let (span, copy, mut removed) = (old.span(), Page::of(old), on_page.iter().peekable());
+            let keep = |(position, element)| removed.next_if_eq(&&position).is_none().then_some(element);
+            let kept: Vec<_> = stretch.clone().zip(copy.run()).filter_map(keep).collect();
+            if let ListForm::Packed(_) = self.view().0 {
+                return Packed(&mut self.0).replace(span, &kept);
+            }
+            let mut at = AtRank { rank: stretch.start, len: stretch.len() };
+            self.0.change_object(|object| object.list_mut().edit(&mut at, &kept));
+            self.pack_if_small();
+        }
+    }
+
     /// Only at half the limit, so that a list that wavers around it is not converted to and fro.
     #[inline]
     fn pack_if_small(&mut self) {

@@ -1,6 +1,6 @@
 //! Sets: sorted integers, a run in insertion order, or a table.
 
-use super::holder::{Draft, Holder, Packed};
+use super::holder::{Draft, Hold, Holder, Packed};
 use super::int_set::IntSet;
 use super::run::{Run, RunMut};
 use super::table::{Elements, Table};
@@ -39,6 +39,11 @@ impl<'a> Set<'a> {
 
     pub fn is_empty(self) -> bool {
         self.len() == 0
+    }
+
+    /// Whether the set is a table, whose order differs from one process to the next.
+    pub fn is_large(self) -> bool {
+        matches!(self.0, SetForm::Large(_))
     }
 
     #[inline]
@@ -94,6 +99,16 @@ impl SetMut<Draft> {
         Self(draft)
     }
 
+    /// Starts from the members of `set`. A large one is shared, not copied.
+    pub fn copy_of(draft: Draft, set: Set<'_>) -> Self {
+        let mut copy = Self(draft);
+        match set.0 {
+            SetForm::Large(table) => copy.0.put_object(Object::Set(Box::new(table.clone()))),
+            _ => set.iter().for_each(|member| _ = copy.insert(member)),
+        }
+        copy
+    }
+
     /// `None` if the set is empty.
     pub fn finish(self) -> Option<OwnedItem> {
         self.0.finish()
@@ -109,15 +124,16 @@ impl<H: Holder> SetMut<H> {
         }
     }
 
-    /// Says that `count` members are about to be inserted, `first` first, so that a set that will be
-    /// large starts so.
+    /// Says that `count` members are about to be inserted, `first` first, so that the set starts in the
+    /// form that it will need. If the key is missing, an insertion must follow.
     pub fn expect(&mut self, count: usize, first: Element<'_>) {
         let limits = self.0.limits();
         let limit = match (self.view().0, first) {
             (SetForm::Large(_), _) => return,
             (SetForm::Ints(_), _) => limits.set_ints,
-            (SetForm::Packed(run), Element::Int(_)) if run.len() == 0 => {
-                limits.set_ints.max(limits.set_entries)
+            (SetForm::Packed(run), Element::Int(_)) if run.len() == 0 && count <= limits.set_ints => return,
+            (SetForm::Packed(run), Element::Int(_)) if run.len() == 0 && count <= limits.set_entries => {
+                return self.0.put_payload(Kind::Set, Run::EMPTY_PAYLOAD);
             }
             (SetForm::Packed(_), _) => limits.set_entries,
         };
@@ -147,7 +163,7 @@ impl<H: Holder> SetMut<H> {
             (SetForm::Ints(ints), Element::Int(value)) if ints.len() < limits.set_ints => {
                 self.insert_int(value)
             }
-            (SetForm::Packed(_), Element::Int(value)) if set.is_empty() && limits.set_ints > 0 => {
+            (SetForm::Packed(_), Element::Int(value)) if self.0.value().is_none() && limits.set_ints > 0 => {
                 self.0.put_payload(Kind::IntSet, &IntSet::payload_of(&[value]));
             }
             (SetForm::Packed(_), _) if set.is_empty() && packs(member) => {

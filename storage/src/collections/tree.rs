@@ -66,7 +66,7 @@ pub trait Seek<S: Shape> {
     fn span(&mut self, leaf: Run<'_>) -> Span;
 }
 
-/// Seeks `len` entries, zero or one, at a rank.
+/// Seeks `len` entries at a rank. They must lie on one page.
 pub struct AtRank {
     pub rank: usize,
     pub len: usize,
@@ -219,7 +219,7 @@ impl<S: Shape> Tree<S> {
         }
     }
 
-    /// Replaces what `seek` finds with one entry, or with none.
+    /// Replaces what `seek` finds with one entry, with none, or with some of those found.
     #[inline]
     pub fn edit(&mut self, seek: &mut impl Seek<S>, entry: &[Element<'_>]) {
         let siblings = self.edit_below(seek, entry);
