@@ -90,7 +90,12 @@ impl std::ops::Sub for LongDouble {
 }
 
 /// Reads a sorted-set score: the syntax of [`LongDouble::parse`], at any length, in the range of `f64`.
+#[inline]
 pub fn parse_double(text: &[u8]) -> Option<f64> {
+    slabline_storage::parse_int(text).map(|whole| whole as f64).or_else(|| parse_any_double(text))
+}
+
+fn parse_any_double(text: &[u8]) -> Option<f64> {
     let (is_negative, unsigned) = split_sign(text);
     let magnitude = match str::from_utf8(text).ok()?.parse::<f64>() {
         Ok(value) if value.is_finite() && value != 0.0 => return Some(value),

@@ -13,6 +13,8 @@ mod lists;
 mod sets;
 mod slowlog;
 mod sort;
+mod sorted_set_algebra;
+mod sorted_sets;
 mod strings;
 mod substrings;
 mod transcript;

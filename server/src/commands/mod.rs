@@ -29,6 +29,7 @@ mod set;
 mod set_algebra;
 mod slowlog;
 mod sort;
+mod sorted_set;
 mod string;
 mod subsequence;
 mod substring;
@@ -47,6 +48,7 @@ pub static FAMILIES: &[Family] = &[
     list_search::FAMILY,
     set::FAMILY,
     set_algebra::FAMILY,
+    sorted_set::FAMILY,
     keys::FAMILY,
     expire::FAMILY,
     scan::FAMILY,
