@@ -1,6 +1,7 @@
 //! The Slabline server: [`net`] moves bytes, [`engine`] runs them as the commands of the [`table`].
 
 mod args;
+mod bits;
 mod commands;
 pub mod config;
 pub mod decimal;

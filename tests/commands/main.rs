@@ -1,5 +1,6 @@
 //! Commands as conversations, run in process on a fake clock. See [`transcript`].
 
+mod bitmaps;
 mod client;
 mod command;
 mod config;
@@ -7,6 +8,8 @@ mod connection;
 mod counters;
 mod deadlines;
 mod dispatch;
+mod hash_deadlines;
+mod hashes;
 mod info;
 mod keys;
 mod lists;

@@ -33,7 +33,8 @@ pub const FAMILY: Family = Family { group: "generic", categories: category::KEYS
 fn parse_condition(options: Args<'_>) -> Outcome<Condition> {
     let mut condition = Condition::empty();
     for option in options {
-        condition |= Condition::of_option(&Keyword::new(option)).ok_or_else(|| unsupported(option))?;
+        let unsupported = || Error::quoting("ERR Unsupported option ", as_shown(option), "");
+        condition |= Condition::of_option(&Keyword::new(option)).ok_or_else(unsupported)?;
     }
     if condition.contains(Condition::NX) && condition.intersects(!Condition::NX) {
         Err(Error::fixed("ERR NX and XX, GT or LT options at the same time are not compatible"))
@@ -44,14 +45,14 @@ fn parse_condition(options: Args<'_>) -> Outcome<Condition> {
     }
 }
 
-/// Redis shows the option up to a zero byte, and without final line breaks.
+/// Redis's errors show an option up to a zero byte, and without final line breaks.
 #[cold]
-fn unsupported(option: &[u8]) -> Error {
+pub fn as_shown(option: &[u8]) -> &[u8] {
     let mut shown = option.split(|&byte| byte == 0).next().unwrap_or_default();
     while let [start @ .., b'\r' | b'\n'] = shown {
         shown = start;
     }
-    Error::quoting("ERR Unsupported option ", shown, "")
+    shown
 }
 
 fn expire(cx: &mut Context<'_>, mut args: Args<'_>, unit: TimeUnit) -> Outcome {

@@ -2,6 +2,7 @@
 //!
 //! A handler parses, checks, changes, and then replies, so that an early `?` leaves nothing half done.
 
+mod bitmap;
 mod client;
 mod cluster;
 mod command;
@@ -12,6 +13,7 @@ mod counter;
 mod database;
 mod deadline;
 mod expire;
+mod hash;
 mod help;
 mod increx;
 mod info;
@@ -20,7 +22,6 @@ mod list;
 mod list_search;
 mod memory;
 mod object;
-#[allow(dead_code)]
 mod random;
 mod ranks;
 mod scan;
@@ -44,6 +45,9 @@ pub static FAMILIES: &[Family] = &[
     comparison::FAMILY,
     counter::FAMILY,
     increx::FAMILY,
+    bitmap::FAMILY,
+    hash::FAMILY,
+    hash::deadlines::FAMILY,
     list::FAMILY,
     list_search::FAMILY,
     set::FAMILY,

@@ -67,6 +67,11 @@ impl Count {
         if self.may_repeat && len > 0 { self.wanted } else { self.wanted.min(len) }
     }
 
+    /// Whether the choice is just the whole collection.
+    pub fn takes_all_of(self, len: usize) -> bool {
+        !self.may_repeat && self.wanted >= len
+    }
+
     /// [`Self::chosen_of`], unless there are more repeats than the client's output could ever hold.
     pub fn reply_len(self, len: usize, output_limit_bytes: usize) -> Outcome<usize> {
         // A client may have no limit, and yet must not be able to ask for all the memory there is.

@@ -31,7 +31,7 @@ fn strlen(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 }
 
 /// The bytes from `first` to `last`. Unlike in a list, a `last` before the start means the first byte.
-fn byte_range(first: i64, last: i64, len: usize) -> Range<usize> {
+pub fn byte_range(first: i64, last: i64, len: usize) -> Range<usize> {
     if last < first && first < 0 {
         return 0..0;
     }

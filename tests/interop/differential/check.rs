@@ -8,7 +8,7 @@
 //! | `near N` | The same, but for positive integers, which may be `N` apart |
 //! | `shape` | Of the same types and lengths throughout |
 //! | `type` | Of the same type |
-//! | `encoding` | The same `OBJECT ENCODING`, unless `$2` is a string or a list |
+//! | `encoding`, `encoding $1` | The same `OBJECT ENCODING`, unless `$2` (or `$1`) is a string, a list, or a hash that only Redis has made `listpackex` |
 //! | `pick COMMAND`, `pick-pairs COMMAND` | Of the same shape, and drawn from the reply to `COMMAND` |
 //!
 //! Scores are compared by value where they have 16 digits or more: ours are the shortest that read back
@@ -56,6 +56,7 @@ impl Check {
             ("shape", "") => (Self::Shape, None),
             ("type", "") => (Self::Type, None),
             ("encoding", "") => (Self::Encoding, Some("TYPE $2")),
+            ("encoding", "$1") => (Self::Encoding, Some("TYPE $1")),
             ("pick", pool) => (Self::Pick { width: 1 }, Some(pool)),
             ("pick-pairs", pool) => (Self::Pick { width: 2 }, Some(pool)),
             _ => panic!("unknown check: {text}"),
@@ -114,6 +115,8 @@ fn passes(request: &Request, context: &Reply, ours: &Reply, theirs: &Reply) -> b
             let names: &[&str] = match context.bytes() {
                 b"string" => &["int", "embstr", "raw"],
                 b"list" => &["listpack", "quicklist"],
+                // Redis makes room for field deadlines even when a command ends up setting none.
+                b"hash" if *theirs == Reply::bulk("listpackex") => &["listpack"],
                 _ => &[],
             };
             names.iter().any(|name| *ours == Reply::bulk(name))

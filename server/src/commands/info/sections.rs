@@ -123,6 +123,7 @@ fn stats(cx: &mut Context<'_>, out: &mut Report) {
     out.field("sync_full", 0);
     out.field("sync_partial_ok", 0);
     out.field("sync_partial_err", 0);
+    out.field("expired_subkeys", store.expired_fields);
     out.field("expired_keys", store.expired_keys);
     out.field("evicted_keys", store.evicted_keys);
     out.field("evicted_clients", stats.evicted_clients);
