@@ -96,3 +96,24 @@ fn any_window_of_a_long_list_is_in_order() {
         }
     }
 }
+
+#[test]
+fn sorted_sets_are_sources_and_hash_fields_are_weights() {
+    transcript(
+        r#"
+        ZADD z 1 c 2 a 3 b
+        SORT z ALPHA                      => *["a", "b", "c"]
+        SORT z BY nosort DESC LIMIT 1 5   => *["a", "c"]
+        HSET h:a age 30 7 seven
+        HSET h:b age 4
+        HSET h:c age 100
+        SORT z BY h:*->age GET h:*->7     => *[$-1, "seven", $-1]
+        SORT z ALPHA LIMIT 0 1 GET h:* GET h:*-> => *[$-1, $-1]
+        HPEXPIRE h:c 100 FIELDS 1 age
+        @advance 101ms
+        SORT z BY h:*->age STORE l        => :3
+        @restart
+        LRANGE l 0 -1                     => *["c", "b", "a"]
+        "#,
+    );
+}
