@@ -40,7 +40,9 @@ pub struct Mark {
 }
 
 pub struct Output {
+    /// Initialised to its full size, so that a reply checks for room once and then writes by position.
     open: Vec<u8>,
+    open_len: usize,
     queue: VecDeque<Segment>,
     queued_bytes: usize,
     queued_memory_bytes: usize,
@@ -54,6 +56,7 @@ impl Default for Output {
     fn default() -> Self {
         Self {
             open: Vec::new(),
+            open_len: 0,
             queue: VecDeque::new(),
             queued_bytes: 0,
             queued_memory_bytes: 0,
@@ -67,12 +70,18 @@ impl Default for Output {
 impl Output {
     #[inline]
     pub fn len(&self) -> usize {
-        self.queued_bytes + self.open.len() - self.sent_bytes
+        self.queued_bytes + self.open_len - self.sent_bytes
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// Whether more than about `len` bytes are unsent, or were thrown away.
+    #[inline(always)]
+    pub fn is_longer_than(&self, len: usize) -> bool {
+        (self.queued_bytes > len) | self.overflowed
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -90,28 +99,35 @@ impl Output {
         self.overflowed
     }
 
-    /// The open buffer, with room for `len` more bytes.
+    /// Gives `fill` room for `max_len` bytes. It returns how many it wrote.
     #[inline(always)]
-    pub(crate) fn room_for(&mut self, len: usize) -> &mut Vec<u8> {
-        if self.open.capacity() - self.open.len() < len {
-            self.make_room(len);
+    pub(crate) fn write(&mut self, max_len: usize, fill: impl FnOnce(&mut [u8]) -> usize) {
+        let start = self.open_len;
+        match self.open.get_mut(start..start + max_len) {
+            Some(room) => self.open_len = start + fill(room),
+            None => self.grow_and_write(max_len, fill),
         }
-        &mut self.open
     }
 
     #[cold]
+    #[inline(never)]
+    fn grow_and_write(&mut self, max_len: usize, fill: impl FnOnce(&mut [u8]) -> usize) {
+        self.make_room(max_len);
+        self.open_len += fill(&mut self.open[self.open_len..][..max_len]);
+    }
+
     fn make_room(&mut self, len: usize) {
-        if self.open.len() + len > FULL_BUFFER_BYTES {
-            let full = mem::replace(&mut self.open, Vec::with_capacity(len.max(FULL_BUFFER_BYTES)));
-            self.enqueue(Segment::Owned(full));
+        if self.open_len + len <= FULL_BUFFER_BYTES {
+            return self.open.resize((self.open_len + len).next_power_of_two(), 0);
         }
-        self.open.reserve(len);
+        let mut full = mem::replace(&mut self.open, vec![0; len.max(FULL_BUFFER_BYTES)]);
+        full.truncate(mem::take(&mut self.open_len));
+        self.enqueue(Segment::Owned(full));
     }
 
     pub(crate) fn push_shared(&mut self, bytes: Bytes) {
         // A copy, so that a buffer of mostly spare room is not queued with each value.
-        let before = Segment::Owned(self.open.clone());
-        self.open.clear();
+        let before = Segment::Owned(self.open[..mem::take(&mut self.open_len)].to_vec());
         self.enqueue(before);
         self.enqueue(Segment::Shared(bytes));
     }
@@ -132,27 +148,28 @@ impl Output {
 
     #[inline]
     pub fn mark(&self) -> Mark {
-        Mark { segment: self.queue.len(), offset: self.open.len() }
+        Mark { segment: self.queue.len(), offset: self.open_len }
     }
 
     pub(crate) fn insert_at(&mut self, mark: Mark, bytes: &[u8]) {
         if self.overflowed {
             return;
         }
-        let insert = |buffer: &mut Vec<u8>| {
-            let old_len = buffer.len();
-            buffer.reserve_exact(bytes.len());
-            buffer.extend_from_slice(bytes);
-            buffer.copy_within(mark.offset..old_len, mark.offset + bytes.len());
+        let insert = |buffer: &mut Vec<u8>, used_len: usize| {
+            let missing = (used_len + bytes.len()).saturating_sub(buffer.len());
+            buffer.reserve_exact(missing);
+            buffer.resize(buffer.len() + missing, 0);
+            buffer.copy_within(mark.offset..used_len, mark.offset + bytes.len());
             buffer[mark.offset..][..bytes.len()].copy_from_slice(bytes);
         };
         if let Some(Segment::Owned(buffer)) = self.queue.get_mut(mark.segment) {
             self.queued_memory_bytes -= buffer.capacity();
-            insert(buffer);
+            insert(buffer, buffer.len());
             self.queued_memory_bytes += buffer.capacity();
             self.queued_bytes += bytes.len();
         } else {
-            insert(&mut self.open);
+            insert(&mut self.open, self.open_len);
+            self.open_len += bytes.len();
         }
     }
 
@@ -165,19 +182,19 @@ impl Output {
                 self.open = buffer;
             }
         }
-        self.open.truncate(mark.offset);
+        self.open_len = self.open.len().min(mark.offset);
     }
 
     /// All that is unsent, if it lies in one piece.
     #[inline]
     pub fn contiguous(&self) -> Option<&[u8]> {
-        self.queue.is_empty().then(|| &self.open[self.sent_bytes..])
+        self.queue.is_empty().then(|| &self.open[self.sent_bytes..self.open_len])
     }
 
     /// The unsent bytes, in order.
     pub fn pieces(&self) -> impl Iterator<Item = IoSlice<'_>> {
         let mut skip = self.sent_bytes;
-        let pieces = self.queue.iter().map(Segment::bytes).chain([self.open.as_slice()]);
+        let pieces = self.queue.iter().map(Segment::bytes).chain([&self.open[..self.open_len]]);
         pieces.map(move |piece| IoSlice::new(&piece[mem::take(&mut skip)..]))
     }
 
@@ -193,28 +210,26 @@ impl Output {
             }
         }
         if self.is_empty() {
-            self.open.clear();
-            self.sent_bytes = 0;
+            (self.open_len, self.sent_bytes) = (0, 0);
         }
     }
 
     /// Writes into `spare`, a buffer that all clients take turns with, if nothing is waiting.
     #[inline]
     pub fn borrow_buffer(&mut self, spare: &mut Vec<u8>) {
-        if self.open.is_empty() {
+        if self.open_len == 0 {
             self.open = mem::take(spare);
-            self.open.reserve(FULL_BUFFER_BYTES);
+            self.open.resize(FULL_BUFFER_BYTES, 0);
         }
     }
 
     /// Gives the open buffer back and keeps only what is unsent, so idle clients hold no memory.
     #[inline]
     pub fn return_buffer(&mut self, spare: &mut Vec<u8>) {
-        if spare.capacity() == 0 && self.open.capacity() == FULL_BUFFER_BYTES {
-            let unsent = self.open.clone();
+        if spare.is_empty() && self.open.len() == FULL_BUFFER_BYTES {
+            let unsent = self.open[..self.open_len].to_vec();
             *spare = mem::replace(&mut self.open, unsent);
-            spare.clear();
-        } else if self.open.is_empty() {
+        } else if self.open_len == 0 {
             self.open = Vec::new();
         }
         if self.queue.is_empty() {
@@ -243,7 +258,7 @@ mod tests {
             for (fill, (step, len)) in (0u8..).zip(steps) {
                 let bytes = vec![fill; len];
                 match (step, mark) {
-                    (0..=2, _) => output.room_for(len).extend_from_slice(&bytes),
+                    (0..=2, _) => output.write(len, |room| { room.fill(fill); len }),
                     (3, _) => output.push_shared(bytes.clone().into()),
                     (4, _) => mark = Some((output.mark(), model.len())),
                     (5, Some((place, at))) => {
@@ -275,7 +290,7 @@ mod tests {
         let mut output = Output::default();
         output.set_limit(1 << 20);
         for _ in 0..1000 {
-            output.room_for(10_000).extend_from_slice(&[0; 10_000]);
+            output.write(10_000, |room| room.len());
             assert!(output.memory_bytes() < 2 << 20);
         }
         assert!(output.has_overflowed());

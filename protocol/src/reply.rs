@@ -8,7 +8,7 @@ use crate::double::DoubleText;
 use crate::output::{Mark, Output};
 
 /// Room for a type byte, any 64-bit number and two CRLFs.
-const FRAME_BYTES: usize = 32;
+pub(crate) const FRAME_BYTES: usize = 32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Version {
@@ -50,20 +50,31 @@ impl Reply {
     /// Bytes that are already in RESP form.
     #[inline(always)]
     pub fn raw(&mut self, bytes: &[u8]) {
-        self.output.room_for(bytes.len()).extend_from_slice(bytes);
+        self.output.write(
+            bytes.len(),
+            #[inline(always)]
+            |room| put(room, 0, bytes),
+        );
     }
 
     #[inline(always)]
     fn length(&mut self, sign: u8, len: usize) {
-        write_length(self.output.room_for(FRAME_BYTES), sign, len);
+        self.output.write(
+            FRAME_BYTES,
+            #[inline(always)]
+            |room| put_length(room, sign, len),
+        );
     }
 
     /// A line break in the text would end the reply early, so it becomes a space.
     fn line(&mut self, sign: u8, text: &[u8]) {
-        let out = self.output.room_for(text.len() + FRAME_BYTES);
-        out.push(sign);
-        out.extend(text.iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte }));
-        out.extend_from_slice(b"\r\n");
+        self.output.write(text.len() + 3, |room| {
+            room[0] = sign;
+            for (to, &byte) in room[1..].iter_mut().zip(text) {
+                *to = if matches!(byte, b'\r' | b'\n') { b' ' } else { byte };
+            }
+            put(room, 1 + text.len(), b"\r\n")
+        });
     }
 
     #[inline]
@@ -103,7 +114,11 @@ impl Reply {
     #[inline(always)]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
         let bytes = bytes.as_ref();
-        write_bulk(self.output.room_for(bytes.len() + FRAME_BYTES), bytes);
+        self.output.write(
+            bytes.len() + FRAME_BYTES,
+            #[inline(always)]
+            |room| put_bulk(room, bytes),
+        );
     }
 
     /// An integer's digits, as a bulk string.
@@ -187,42 +202,69 @@ impl Reply {
 
     /// Puts a bulk string before the replies written since `start`, for when it is known only after them.
     pub fn bulk_at(&mut self, start: Mark, bytes: impl AsRef<[u8]>) {
-        let mut framed = Vec::with_capacity(bytes.as_ref().len() + FRAME_BYTES);
-        write_bulk(&mut framed, bytes.as_ref());
-        self.output.insert_at(start, &framed);
+        let mut framed = vec![0; bytes.as_ref().len() + FRAME_BYTES];
+        let len = put_bulk(&mut framed, bytes.as_ref());
+        self.output.insert_at(start, &framed[..len]);
     }
 
     fn length_at(&mut self, start: Mark, sign: u8, len: usize) {
-        let mut digits = itoa::Buffer::new();
-        let digits = digits.format(len).as_bytes();
-        let mut line = [sign; FRAME_BYTES];
-        line[1..][..digits.len()].copy_from_slice(digits);
-        line[1 + digits.len()..][..2].copy_from_slice(b"\r\n");
-        self.output.insert_at(start, &line[..digits.len() + 3]);
+        let mut line = [0; FRAME_BYTES];
+        let line_len = put_length(&mut line, sign, len);
+        self.output.insert_at(start, &line[..line_len]);
     }
 }
 
 #[inline(always)]
-pub(crate) fn write_length(out: &mut Vec<u8>, sign: u8, len: usize) {
-    let digit = |value: usize| b'0' + (value % 10) as u8;
+fn put(room: &mut [u8], at: usize, bytes: &[u8]) -> usize {
+    room[at..][..bytes.len()].copy_from_slice(bytes);
+    at + bytes.len()
+}
+
+/// Like the others here, this writes at the start of `room` and returns how much it wrote.
+#[inline(always)]
+pub(crate) fn put_length(room: &mut [u8], sign: u8, len: usize) -> usize {
+    let digit = |value: u8| b'0' + value;
     match len {
-        0..10 => out.extend_from_slice(&[sign, digit(len), b'\r', b'\n']),
-        10..100 => out.extend_from_slice(&[sign, digit(len / 10), digit(len), b'\r', b'\n']),
-        _ => write_long_length(out, sign, len),
+        0..10 => put(room, 0, &[sign, digit(len as u8), b'\r', b'\n']),
+        10..100 => put(room, 0, &[sign, digit(len as u8 / 10), digit(len as u8 % 10), b'\r', b'\n']),
+        _ => put_long_length(room, sign, len),
     }
 }
 
-fn write_long_length(out: &mut Vec<u8>, sign: u8, len: usize) {
-    out.push(sign);
-    out.extend_from_slice(itoa::Buffer::new().format(len).as_bytes());
-    out.extend_from_slice(b"\r\n");
+#[inline(never)]
+fn put_long_length(room: &mut [u8], sign: u8, len: usize) -> usize {
+    room[0] = sign;
+    let end = put_short(room, 1, itoa::Buffer::new().format(len).as_bytes());
+    put(room, end, b"\r\n")
+}
+
+/// As [`put`], without a call for the few bytes that most strings have.
+#[inline(always)]
+fn put_short(room: &mut [u8], at: usize, bytes: &[u8]) -> usize {
+    #[inline(always)]
+    fn put_ends<const N: usize>(to: &mut [u8], bytes: &[u8]) {
+        put(to, 0, &bytes[..N]);
+        put(to, bytes.len() - N, &bytes[bytes.len() - N..]);
+    }
+    let to = &mut room[at..][..bytes.len()];
+    match bytes.len() {
+        65.. => to.copy_from_slice(bytes),
+        32.. => put_ends::<32>(to, bytes),
+        16.. => put_ends::<16>(to, bytes),
+        8.. => put_ends::<8>(to, bytes),
+        4.. => put_ends::<4>(to, bytes),
+        2.. => put_ends::<2>(to, bytes),
+        1 => to[0] = bytes[0],
+        0 => {}
+    }
+    at + bytes.len()
 }
 
 #[inline(always)]
-pub(crate) fn write_bulk(out: &mut Vec<u8>, bytes: &[u8]) {
-    write_length(out, b'$', bytes.len());
-    out.extend_from_slice(bytes);
-    out.extend_from_slice(b"\r\n");
+pub(crate) fn put_bulk(room: &mut [u8], bytes: &[u8]) -> usize {
+    let start = put_length(room, b'$', bytes.len());
+    let end = put_short(room, start, bytes);
+    put(room, end, b"\r\n")
 }
 
 #[cfg(test)]

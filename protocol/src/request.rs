@@ -1,5 +1,6 @@
 //! Requests: an array of bulk strings, or one inline line, parsed into borrowed arguments.
 
+use crate::reply::{FRAME_BYTES, put_bulk, put_length};
 use crate::words::split_words;
 
 /// The longest inline command or length line.
@@ -102,8 +103,25 @@ impl Partial {
     }
 }
 
+/// [`parse_request`] for the usual case, a whole array, whose length it returns.
+#[inline(always)]
+pub fn parse_whole_array<'a>(input: &'a [u8], limits: &Limits, args: &mut Vec<&'a [u8]>) -> Option<usize> {
+    let (count, line_len) = short_line(input, b'*').filter(|line| line.0 <= limits.max_args)?;
+    let (first_arg, mut rest) = (args.len(), &input[line_len..]);
+    let is_whole = (0..count).try_for_each(|_| {
+        let (len, line_len) = bulk_line(rest, limits).ok()??;
+        let framed;
+        (framed, rest) = rest.split_at_checked(line_len + len + 2)?;
+        args.push(&framed[line_len..line_len + len]);
+        Some(())
+    });
+    if is_whole.is_none() {
+        args.truncate(first_arg);
+    }
+    is_whole.map(|()| input.len() - rest.len())
+}
+
 /// Parses the request at the front of `input`. `args` grows only by the arguments of a whole request.
-#[inline]
 pub fn parse_request<'a>(
     input: &'a [u8],
     limits: &Limits,
@@ -127,11 +145,15 @@ pub fn parse_request<'a>(
 }
 
 /// Appends a request in the form that clients send and the log holds.
+#[inline]
 pub fn write_request(out: &mut Vec<u8>, args: &[&[u8]]) {
-    crate::reply::write_length(out, b'*', args.len());
+    let mut end = out.len();
+    out.resize(end + FRAME_BYTES + args.iter().map(|arg| arg.len() + FRAME_BYTES).sum::<usize>(), 0);
+    end += put_length(&mut out[end..], b'*', args.len());
     for arg in args {
-        crate::reply::write_bulk(out, arg);
+        end += put_bulk(&mut out[end..], arg);
     }
+    out.truncate(end);
 }
 
 /// The number on a length line, and the bytes that the line takes; `None` until it is whole.
@@ -178,6 +200,7 @@ fn any_array_line(input: &[u8], limits: &Limits) -> LengthLine {
     }
 }
 
+#[inline(never)]
 fn any_bulk_line(input: &[u8], limits: &Limits) -> LengthLine {
     let Some(end) = line_end(input, ProtocolError::BulkLineTooLong)? else { return Ok(None) };
     if input[0] != b'$' {
@@ -192,7 +215,9 @@ fn any_bulk_line(input: &[u8], limits: &Limits) -> LengthLine {
 
 /// Where the line's CR stands, once the byte after it has arrived too.
 fn line_end(input: &[u8], too_long: ProtocolError) -> Result<Option<usize>, ProtocolError> {
-    match memchr::memchr(b'\r', &input[..input.len().min(MAX_LINE_BYTES + 1)]) {
+    // A length is a few digits; only a malformed one needs a real search.
+    let near = input.iter().take(8).position(|&byte| byte == b'\r');
+    match near.or_else(|| memchr::memchr(b'\r', &input[..input.len().min(MAX_LINE_BYTES + 1)])) {
         Some(end) => Ok((end + 1 < input.len()).then_some(end)),
         None if input.len() > MAX_LINE_BYTES => Err(too_long),
         None => Ok(None),

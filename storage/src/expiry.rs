@@ -41,7 +41,7 @@ impl Keyspace {
                 }
                 (Some(place), _) => {
                     let key = self.contents.item(place.chunk).key().to_vec();
-                    self.expire_fields(Key::new(&key), place, BATCH_LEN, common);
+                    self.expire_due(Key::new(&key), BATCH_LEN, common);
                     // More may be due, but not in this step.
                     return self.wheel.file(hash, 0, common.now_ms);
                 }
@@ -51,27 +51,24 @@ impl Keyspace {
         }
     }
 
-    /// Removes up to `limit` of a hash's due fields. Returns where the hash is then, unless none is left.
+    /// Removes a key that has expired, or else up to `limit` of its fields that have.
     #[cold]
-    pub(crate) fn expire_fields(
-        &mut self,
-        key: Key<'_>,
-        place: Place,
-        limit: usize,
-        common: &mut Common,
-    ) -> Option<Place> {
-        let fields = self.contents.item(place.chunk).hash().ok()?.due_fields(common.expiry_ms, limit);
+    pub(crate) fn expire_due(&mut self, key: Key<'_>, limit: usize, common: &mut Common) {
+        let Some(place) = self.find(key) else { return };
+        let item = self.contents.item(place.chunk);
+        if item.has_expired(common.expiry_ms) {
+            return self.expire(place, common);
+        }
+        let fields = item.hash().unwrap_or_default().due_fields(common.expiry_ms, limit);
         common.stats.expired_fields += fields.len() as u64;
         let journal = std::mem::take(&mut common.journal);
         let mut hash = HashMut(Entry { keyspace: self, common, key, place: Some(place) });
         fields.iter().for_each(|field| _ = hash.remove(field.as_slice().into()));
-        let place = hash.0.place;
         // No command made these changes, so what the entry recorded of them is dropped.
         common.journal = journal;
         fields
             .iter()
             .for_each(|field| common.journal.record_expired_field(common.selected, key.bytes, field));
-        place
     }
 
     /// Whether deleted keys have left so many entries behind that a walk over all keys pays.

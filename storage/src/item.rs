@@ -39,6 +39,13 @@ impl<'a> Item<'a> {
         self.deadline_ms().is_some_and(|deadline_ms| deadline_ms < now_ms)
     }
 
+    /// Whether the item, or a field of it, has expired.
+    #[inline(always)]
+    pub(crate) fn is_due(self, now_ms: i64) -> bool {
+        layout::may_be_due(self.chunk)
+            && (self.has_expired(now_ms) || self.field_deadline_ms().is_some_and(|ms| ms < now_ms))
+    }
+
     /// When expiry next has work to do on this item.
     pub(crate) fn due_ms(self) -> Option<i64> {
         self.deadline_ms().into_iter().chain(self.field_deadline_ms()).min()

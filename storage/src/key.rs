@@ -10,7 +10,7 @@ static HASHER: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::
 pub struct KeyHash(pub(crate) u32);
 
 impl KeyHash {
-    #[inline]
+    #[inline(always)]
     pub fn of(bytes: &[u8]) -> Self {
         let mut hasher = HASHER.build_hasher();
         hasher.write(bytes);
@@ -26,16 +26,15 @@ pub struct Key<'a> {
 }
 
 impl<'a> Key<'a> {
-    #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { hash: KeyHash::of(bytes), bytes }
     }
 
     /// `hash` is that of `bytes`, or the default if it has not been computed yet.
-    #[inline]
+    #[inline(always)]
     pub fn prehashed(bytes: &'a [u8], hash: KeyHash) -> Self {
         debug_assert!(hash == KeyHash::default() || hash == KeyHash::of(bytes));
-        if hash == KeyHash::default() { Self::new(bytes) } else { Self { hash, bytes } }
+        if hash == KeyHash::default() { Self { hash: hash_late(bytes), bytes } } else { Self { hash, bytes } }
     }
 }
 
@@ -52,4 +51,10 @@ pub(crate) fn same_bytes(left: &[u8], right: &[u8]) -> bool {
             17..=32 => same_ends::<16>(left, right),
             _ => left == right,
         }
+}
+
+#[cold]
+#[inline(never)]
+fn hash_late(bytes: &[u8]) -> KeyHash {
+    KeyHash::of(bytes)
 }

@@ -8,7 +8,7 @@ use crate::heap::{Heap, Object};
 use crate::index::{Index, Items, Slot};
 use crate::item::Item;
 use crate::journal::Event;
-use crate::key::{Key, KeyHash, same_bytes};
+use crate::key::{Key, KeyHash};
 use crate::layout::{self, HEADER_BYTES, Kind, LONG_KEY};
 use crate::memory::{Chunk, Handle, Slab, prefetch, prefetch_bytes};
 use crate::snapshot::Walk;
@@ -85,12 +85,23 @@ impl Keyspace {
     /// Finds a key, whether or not it has expired.
     #[inline(always)]
     pub fn find(&self, key: Key<'_>) -> Option<Place> {
+        self.find_item(key).map(|(place, _)| place)
+    }
+
+    #[inline(always)]
+    fn find_item(&self, key: Key<'_>) -> Option<(Place, Item<'_>)> {
         self.index.find(
             key.hash,
             #[inline(always)]
             |slot, handle| {
                 let chunk = self.contents.slab.locate(handle);
-                same_bytes(self.contents.item(chunk).key(), key.bytes).then_some(Place { slot, chunk })
+                let item = self.contents.item(chunk);
+                let is_found = if key.bytes.len() < LONG_KEY {
+                    layout::has_short_key(item.chunk, key.bytes)
+                } else {
+                    item.key() == key.bytes
+                };
+                is_found.then_some((Place { slot, chunk }, item))
             },
         )
     }
@@ -98,16 +109,13 @@ impl Keyspace {
     /// Finds a key, first removing it, or its fields, if they have expired.
     #[inline(always)]
     pub fn find_live(&mut self, key: Key<'_>, common: &mut Common) -> Option<Place> {
-        let place = self.find(key)?;
-        let item = self.contents.item(place.chunk);
-        if item.has_expired(common.expiry_ms) {
-            self.expire(place, common);
-            return None;
+        loop {
+            let (place, item) = self.find_item(key)?;
+            if !item.is_due(common.expiry_ms) {
+                return Some(place);
+            }
+            self.expire_due(key, usize::MAX, common);
         }
-        if item.field_deadline_ms().is_some_and(|deadline_ms| deadline_ms < common.expiry_ms) {
-            return self.expire_fields(key, place, usize::MAX, common);
-        }
-        Some(place)
     }
 
     pub fn place_of(&self, hash: KeyHash, handle: Handle) -> Option<Place> {
@@ -116,18 +124,19 @@ impl Keyspace {
 
     #[inline]
     pub fn prefetch_items(&mut self, hashes: &[KeyHash]) {
-        self.index.prefetch_items(hashes, |handle| prefetch_bytes(self.contents.item_at(handle).chunk));
+        // So small a slab stays in cache.
+        if self.contents.slab.live_bytes() > 256 * 1024 {
+            self.index.prefetch_items(
+                hashes,
+                #[inline(always)]
+                |handle| prefetch_bytes(self.contents.item_at(handle).chunk),
+            );
+        }
     }
 
     #[inline(always)]
     pub fn touch(&mut self, chunk: Chunk, common: &mut Common) {
-        let bytes = self.contents.slab.bytes_mut(chunk);
-        let old = layout::stamp(bytes);
-        let new = common.clock.used(old, &common.settings, &mut common.rng);
-        // Most uses change nothing, and a line that stays clean need not be written back.
-        if new != old {
-            layout::set_stamp(bytes, new);
-        }
+        common.touch(self.contents.slab.bytes_mut(chunk));
     }
 
     /// Adds an item with `body_len` unwritten bytes after its key.

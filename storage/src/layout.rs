@@ -13,6 +13,7 @@
 
 use std::ops::Range;
 
+use crate::key::same_bytes;
 use crate::memory::MAX_CHUNK_BYTES;
 
 pub const HEADER_BYTES: usize = 5;
@@ -36,12 +37,12 @@ pub enum Kind {
     Int = 1,
     String,
     Hash,
-    /// A hash whose fields may have deadlines.
-    TimedHash,
     List,
     IntSet,
     Set,
     SortedSet,
+    /// A hash whose fields may have deadlines.
+    TimedHash,
     /// The id of a heap object.
     Object,
 }
@@ -52,13 +53,26 @@ pub fn kind(chunk: &[u8]) -> Kind {
         1 => Kind::Int,
         2 => Kind::String,
         3 => Kind::Hash,
-        4 => Kind::TimedHash,
-        5 => Kind::List,
-        6 => Kind::IntSet,
-        7 => Kind::Set,
-        8 => Kind::SortedSet,
+        4 => Kind::List,
+        5 => Kind::IntSet,
+        6 => Kind::Set,
+        7 => Kind::SortedSet,
+        8 => Kind::TimedHash,
         _ => Kind::Object,
     }
+}
+
+/// Whether the item has a deadline, or is of a kind that can hold some.
+#[inline(always)]
+pub fn may_be_due(chunk: &[u8]) -> bool {
+    chunk[0] & (HAS_DEADLINE | KIND_BITS) >= Kind::TimedHash as u8
+}
+
+/// Whether the item has this key.
+#[inline(always)]
+pub fn has_short_key(chunk: &[u8], key: &[u8]) -> bool {
+    usize::from(chunk[4]) == key.len()
+        && chunk[HEADER_BYTES..].get(..key.len()).is_some_and(|own| same_bytes(own, key))
 }
 
 #[inline(always)]
@@ -83,7 +97,7 @@ pub fn set_snapshot_bit(chunk: &mut [u8], value: bool) {
 
 #[inline(always)]
 pub fn stamp(chunk: &[u8]) -> u32 {
-    u32::from_le_bytes([chunk[0], chunk[1], chunk[2], chunk[3]]) >> 8
+    chunk.first_chunk().map_or(0, |&head| u32::from_le_bytes(head) >> 8)
 }
 
 #[inline(always)]

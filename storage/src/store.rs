@@ -68,6 +68,19 @@ pub(crate) struct Common {
     pub snapshot: Snapshot,
 }
 
+impl Common {
+    /// Records a use of the item in this chunk.
+    #[inline(always)]
+    pub fn touch(&mut self, chunk: &mut [u8]) {
+        let old = layout::stamp(chunk);
+        let new = self.clock.used(old, &self.settings, &mut self.rng);
+        // Most uses change nothing, and a line that stays clean need not be written back.
+        if new != old {
+            layout::set_stamp(chunk, new);
+        }
+    }
+}
+
 /// Operations on keys apply to the selected database.
 pub struct Store {
     pub(crate) keyspaces: Vec<Keyspace>,
@@ -260,33 +273,34 @@ impl Store {
     }
 
     #[inline(always)]
-    fn look_up(&mut self, key: Key<'_>, touches: bool) -> Option<Chunk> {
+    fn look_up(&mut self, key: Key<'_>, touches: bool) -> Option<(Chunk, Item<'_>)> {
         let (keyspace, common) = self.parts();
-        let chunk = keyspace.find_live(key, common).map(|place| place.chunk);
-        common.stats.count_lookup(chunk.is_some());
+        let place = keyspace.find_live(key, common);
+        common.stats.count_lookup(place.is_some());
+        let bytes = keyspace.contents.slab.bytes_mut(place?.chunk);
         if touches && !common.settings.policy.ignores_reads() {
-            keyspace.touch(chunk?, common);
+            common.touch(bytes);
         }
-        chunk
+        Some((place?.chunk, Item { chunk: bytes, heap: &keyspace.contents.heap }))
     }
 
     /// Reads a key, which counts as a use of it.
     #[inline(always)]
     pub fn get(&mut self, key: Key<'_>) -> Option<Item<'_>> {
-        self.look_up(key, self.common.counts_as_use).map(|chunk| self.keyspace().contents.item(chunk))
+        self.look_up(key, self.common.counts_as_use).map(|(_, item)| item)
     }
 
     /// Reads several keys, to be used together.
     pub fn get_all<'k>(&mut self, keys: impl IntoIterator<Item = Key<'k>>) -> Vec<Option<Item<'_>>> {
         let chunks: Vec<_> =
-            keys.into_iter().map(|key| self.look_up(key, self.common.counts_as_use)).collect();
+            keys.into_iter().map(|key| Some(self.look_up(key, self.common.counts_as_use)?.0)).collect();
         chunks.into_iter().map(|chunk| chunk.map(|chunk| self.keyspace().contents.item(chunk))).collect()
     }
 
     /// Reads a key without making it recently used.
     #[inline]
     pub fn peek(&mut self, key: Key<'_>) -> Option<Item<'_>> {
-        self.look_up(key, false).map(|chunk| self.keyspace().contents.item(chunk))
+        self.look_up(key, false).map(|(_, item)| item)
     }
 
     /// Whether a key exists. This is neither a use of it, nor a hit or a miss.

@@ -81,6 +81,7 @@ impl UsageClock {
         }
     }
 
+    #[inline(never)]
     fn counted(&self, stamp: u32, settings: &Settings, rng: &mut fastrand::Rng) -> u32 {
         let frequency = self.frequency(stamp, settings);
         let odds =

@@ -15,6 +15,8 @@ fn parse_in_pieces(stream: &[u8], piece_len: usize, limits: &Limits) -> (Request
         input.extend_from_slice(piece);
         while partial.advance(&input, limits) {
             let mut args = Vec::new();
+            let whole = parse_whole_array(&input, limits, &mut args).map(|len| (len, args.concat()));
+            args.clear();
             let (len, words) = match parse_request(&input, limits, &mut args) {
                 Ok(Parsed::Request { len }) => (len, args.iter().map(|arg| arg.to_vec()).collect()),
                 Ok(Parsed::Quoted { len, words }) => (len, words),
@@ -25,6 +27,7 @@ fn parse_in_pieces(stream: &[u8], piece_len: usize, limits: &Limits) -> (Request
                 }
                 Err(error) => return (requests, Some(error)),
             };
+            assert!(whole.is_none_or(|whole| whole == (len, words.concat())));
             requests.push(words);
             input.drain(..len);
             partial = Partial::default();

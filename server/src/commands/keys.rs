@@ -8,7 +8,7 @@ const RENAMED: KeySpec = key(1, RW | ACCESS | DELETE);
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "generic", categories: category::KEYSPACE, rows: &[
-    row("del", -2, WRITE, del).keys(&[keys(1, -1, 1, RM | DELETE)]).tips(SUMMED)
+    row("del", -2, WRITE | BRIEF, del).keys(&[keys(1, -1, 1, RM | DELETE)]).tips(SUMMED)
         .doc("1.0.0", "key [key ...]", "Deletes keys. Large values are freed in the background."),
     row("unlink", -2, WRITE | FAST, del).keys(&[keys(1, -1, 1, RM | DELETE)]).tips(SUMMED)
         .doc("4.0.0", "key [key ...]", "Another name for DEL."),

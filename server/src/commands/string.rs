@@ -17,19 +17,19 @@ pub const FAMILY: Family = Family { group: "string", categories: category::STRIN
             "Returns a key's string and changes its deadline."),
     row("mget", -2, READ | FAST, mget).keys(&[keys(1, -1, 1, RO | ACCESS)]).tips(&["request_policy:multi_shard"])
         .doc("1.0.0", "key [key ...]", "Returns the strings of several keys, with null for each that has none."),
-    row("set", -3, WRITE | GROWS, set).keys(&[key(1, RW | ACCESS | UPDATE | VARIABLE)])
+    row("set", -3, WRITE | GROWS | BRIEF, set).keys(&[key(1, RW | ACCESS | UPDATE | VARIABLE)])
         .doc("1.0.0", "key value [NX|XX|IFEQ ifeq-value|IFNE ifne-value|IFDEQ ifdeq-digest|IFDNE ifdne-digest] [GET] \
             [EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds|KEEPTTL]",
             "Stores a string in place of any value."),
     row("setnx", 3, WRITE | GROWS | FAST, setnx).keys(&[key(1, OW | INSERT)])
         .doc("1.0.0", "key value", "Stores a string unless the key exists."),
-    row("setex", 4, WRITE | GROWS, |cx, args| setex(cx, args, TimeUnit::Seconds)).keys(&[key(1, OW | UPDATE)])
+    row("setex", 4, WRITE | GROWS | BRIEF, |cx, args| setex(cx, args, TimeUnit::Seconds)).keys(&[key(1, OW | UPDATE)])
         .doc("2.0.0", "key seconds value", "Stores a string for a number of seconds."),
-    row("psetex", 4, WRITE | GROWS, |cx, args| setex(cx, args, TimeUnit::Millis)).keys(&[key(1, OW | UPDATE)])
+    row("psetex", 4, WRITE | GROWS | BRIEF, |cx, args| setex(cx, args, TimeUnit::Millis)).keys(&[key(1, OW | UPDATE)])
         .doc("2.6.0", "key milliseconds value", "Stores a string for a number of milliseconds."),
     row("getset", 3, WRITE | GROWS | FAST, getset).keys(&[key(1, RW | ACCESS | UPDATE)])
         .doc("1.0.0", "key value", "Stores a string and returns the one that it replaces."),
-    row("mset", -3, WRITE | GROWS, mset).keys(&[keys(1, -1, 2, OW | UPDATE)]).tips(ALL_OR_NOTHING)
+    row("mset", -3, WRITE | GROWS | BRIEF, mset).keys(&[keys(1, -1, 2, OW | UPDATE)]).tips(ALL_OR_NOTHING)
         .doc("1.0.1", "key value [key value ...]", "Stores several strings at once."),
     row("msetnx", -3, WRITE | GROWS, msetnx).keys(&[keys(1, -1, 2, OW | INSERT)])
         .doc("1.0.1", "key value [key value ...]", "Stores several strings, or none if any of the keys exists."),

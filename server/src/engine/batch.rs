@@ -4,11 +4,12 @@
 use std::mem;
 use std::ops::Range;
 
-use slabline_protocol::{Limits, Parsed, Partial, ProtocolError, parse_request};
+use slabline_protocol::{Limits, Parsed, Partial, ProtocolError, parse_request, parse_whole_array};
 use slabline_storage::{Blob, Key, KeyHash, Store};
 
 use super::{Client, Context, Engine, Mode};
 use crate::error::Error;
+use crate::table::flags::{BRIEF, FAST};
 use crate::table::{Command, TABLE};
 
 /// A batch ends at this many requests or keys. More would not stay in the first-level cache.
@@ -22,6 +23,11 @@ const LONG_OUTPUT_BYTES: usize = 1 << 20;
 
 /// One connection's share of a turn of the loop.
 const TURN_US: u64 = 500;
+
+/// Reading the clock costs a third as much as a `GET`, so neighbouring requests that are short and always
+/// quick are timed together, unless the slow log's threshold is so low that it could tell them apart.
+const BRIEF_REQUEST_BYTES: usize = 256;
+const BRIEF_BATCH_US: u64 = 1000;
 
 /// Why a client's commands stopped running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +45,7 @@ struct Request {
     args: Range<usize>,
     /// Its end in the input.
     end: usize,
+    is_brief: bool,
 }
 
 /// Kept from batch to batch, so that no request allocates.
@@ -80,7 +87,7 @@ impl<'a> Buffers<'a> {
     }
 
     /// Parses a batch that begins at `position`, and prefetches its keys.
-    #[inline]
+    #[inline(never)]
     fn fill(&mut self, input: &'a [u8], mut position: usize, limits: &Limits, store: &mut Store) -> Next {
         self.requests.clear();
         self.args.clear();
@@ -89,41 +96,41 @@ impl<'a> Buffers<'a> {
         self.members.clear();
         let table = &*TABLE;
         let next = loop {
-            if position == input.len() || self.requests.len().max(self.key_hashes.len()) >= BATCH_LEN {
+            let rest = &input[position..];
+            if rest.is_empty() || self.requests.len() >= BATCH_LEN || self.key_hashes.len() >= BATCH_LEN {
                 break Next::MoreInput;
             }
             let first = self.args.len();
-            match parse_request(&input[position..], limits, &mut self.args) {
-                Ok(Parsed::Request { len }) => position += len,
-                Ok(Parsed::Quoted { len, words }) => break Next::Quoted { len, words },
-                Ok(Parsed::Partial(partial)) => break Next::Partial(partial),
-                Err(error) => break Next::Malformed(error),
-            }
+            let len = match parse_whole_array(rest, limits, &mut self.args) {
+                Some(len) => len,
+                None => match parse_request(rest, limits, &mut self.args) {
+                    Ok(Parsed::Request { len }) => len,
+                    Ok(Parsed::Quoted { len, words }) => break Next::Quoted { len, words },
+                    Ok(Parsed::Partial(partial)) => break Next::Partial(partial),
+                    Err(error) => break Next::Malformed(error),
+                },
+            };
+            position += len;
             let request = &self.args[first..];
             let command = if request.is_empty() { None } else { table.resolve(request) };
-            self.requests.push(Request { command, args: first..self.args.len(), end: position });
+            let is_brief =
+                len <= BRIEF_REQUEST_BYTES && command.is_some_and(|command| command.is(FAST | BRIEF));
+            self.requests.push(Request { command, args: first..self.args.len(), end: position, is_brief });
             if self.hashes.len() < self.args.len() {
                 self.hashes.resize(self.args.len() + BATCH_LEN, KeyHash::default());
             }
-            let mut prefetch = |at: usize| {
-                if let Some(key) = request.get(at).filter(|_| self.key_hashes.len() < MAX_PREFETCHED_KEYS) {
-                    let hash = KeyHash::of(key);
+            match command {
+                Some(&Command { only_key: Some(at), member, .. }) if at < request.len() => {
+                    let hash = KeyHash::of(request[at]);
                     store.prefetch_bucket(hash);
                     self.hashes[first + at] = hash;
                     self.key_hashes.push(hash);
+                    if let Some(member) = member.filter(|&member| member < request.len()) {
+                        self.members.push((first + at, first + member));
+                    }
                 }
-            };
-            match command {
-                Some(&Command { only_key: Some(at), member, .. }) => {
-                    prefetch(at);
-                    self.members.extend(
-                        member
-                            .filter(|&member| member < request.len())
-                            .map(|member| (first + at, first + member)),
-                    );
-                }
-                Some(command) => _ = command.locate_keys(request, |at, _| prefetch(at)),
-                None => {}
+                Some(command) if !command.keys.is_empty() => self.prefetch_buckets(command, first, store),
+                _ => {}
             }
         };
         if self.key_hashes.len() > 1 {
@@ -137,6 +144,45 @@ impl<'a> Buffers<'a> {
         }
         next
     }
+
+    /// For the last request, whose arguments begin at `first`.
+    #[inline(never)]
+    fn prefetch_buckets(&mut self, command: &Command, first: usize, store: &Store) {
+        let request = &self.args[first..];
+        command.locate_keys(request, |at, _| {
+            if self.key_hashes.len() < MAX_PREFETCHED_KEYS {
+                let hash = KeyHash::of(request[at]);
+                store.prefetch_bucket(hash);
+                self.hashes[first + at] = hash;
+                self.key_hashes.push(hash);
+            }
+        });
+    }
+
+    /// Runs the batch, and moves `position` past what it ran. False if the client's turn is over.
+    #[inline(never)]
+    fn run(&self, cx: &mut Context<'_>, position: &mut usize, turn_end: u64) -> bool {
+        let times_together = cx.server.slow_ticks >= cx.server.stopwatch.ticks_in(BRIEF_BATCH_US);
+        let mut first_untimed = 0;
+        cx.last_tick = cx.server.stopwatch.now();
+        for (number, request) in self.requests.iter().enumerate() {
+            let args = &self.args[request.args.clone()];
+            if !args.is_empty() {
+                cx.dispatch(request.command, args, &self.hashes[request.args.clone()]);
+            }
+            let must_pause = cx.must_pause();
+            let next_is_brief = self.requests.get(number + 1).is_some_and(|next| next.is_brief);
+            if request.is_brief & next_is_brief & times_together & !must_pause {
+                continue;
+            }
+            cx.charge_time(self.requests[first_untimed..=number].iter().map(|request| request.command), args);
+            (first_untimed, *position) = (number + 1, request.end);
+            if must_pause || cx.last_tick > turn_end {
+                return false;
+            }
+        }
+        true
+    }
 }
 
 impl Engine {
@@ -146,7 +192,7 @@ impl Engine {
             return Progress::Starved;
         }
         if self.output_is_held(client)
-            || client.reply.len() >= LONG_OUTPUT_BYTES
+            || client.reply.is_longer_than(LONG_OUTPUT_BYTES)
             || client.session.is_closing()
         {
             return Progress::Stalled;
@@ -202,34 +248,24 @@ impl Engine {
         let mut batch = mem::take(&mut self.batch).recycle();
         let mut cx = Context::new(&mut self.store, &mut self.server, client, source);
         let turn_end = cx.server.stopwatch.after_us(TURN_US);
-        let partial = 'turn: loop {
+        let partial = loop {
             let limits = cx.server.request_limits(cx.session);
             let next = batch.fill(input, position, &limits, cx.store);
-            cx.last_tick = cx.server.stopwatch.now();
-            for request in &batch.requests {
-                if !request.args.is_empty() {
-                    cx.dispatch(
-                        request.command,
-                        &batch.args[request.args.clone()],
-                        &batch.hashes[request.args.clone()],
-                    );
-                }
-                position = request.end;
-                if cx.must_pause(turn_end) {
-                    break 'turn None;
-                }
+            if !batch.run(&mut cx, &mut position, turn_end) {
+                break None;
             }
             match next {
                 Next::MoreInput if position == input.len() => break None,
                 Next::MoreInput => {}
                 Next::Partial(partial) => break Some(partial),
                 Next::Quoted { len, words } => {
-                    let request: Vec<_> = words.iter().map(Vec::as_slice).collect();
-                    if !request.is_empty() {
-                        cx.dispatch(TABLE.resolve(&request), &request, &[]);
-                    }
-                    position += len;
-                    if cx.must_pause(turn_end) {
+                    let args: Vec<_> = words.iter().map(Vec::as_slice).collect();
+                    let command = args.first().and_then(|_| TABLE.resolve(&args));
+                    let request =
+                        Request { command, args: 0..args.len(), end: position + len, is_brief: false };
+                    let hashes = vec![KeyHash::default(); args.len()];
+                    let alone = Buffers { requests: vec![request], args, hashes, ..Buffers::default() };
+                    if !alone.run(&mut cx, &mut position, turn_end) {
                         break None;
                     }
                 }
@@ -250,11 +286,8 @@ impl Engine {
 
 impl Context<'_> {
     #[inline(always)]
-    fn must_pause(&self, turn_end: u64) -> bool {
-        (self.last_tick > turn_end)
-            | (self.reply.len() >= LONG_OUTPUT_BYTES)
-            | self.reply.has_overflowed()
-            | self.session.is_closing()
+    fn must_pause(&self) -> bool {
+        self.reply.is_longer_than(LONG_OUTPUT_BYTES) | self.session.is_closing()
     }
 }
 

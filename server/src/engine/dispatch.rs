@@ -58,14 +58,31 @@ impl Context<'_> {
             self.server.stats.commands[command.id].failed += 1;
             self.fail(&error);
         }
+        self.server.stats.commands[command.id].calls += 1;
+        self.session.commands_run += 1;
+    }
 
+    /// Shares the time since the last call among the commands that have run in it. If that was long, the
+    /// slow log gets `request`, the last of them.
+    #[inline]
+    pub(super) fn charge_time(
+        &mut self,
+        commands: impl ExactSizeIterator<Item = Option<&'static Command>>,
+        request: &[&[u8]],
+    ) {
         let now = self.server.stopwatch.now();
         let ticks = now.saturating_sub(std::mem::replace(&mut self.last_tick, now));
-        let stats = &mut self.server.stats.commands[command.id];
-        stats.calls += 1;
-        stats.ticks += ticks;
-        self.session.commands_run += 1;
-        if ticks >= self.server.slow_ticks && !command.is(SKIP_SLOWLOG) {
+        let share = ticks / commands.len() as u64;
+        let last = commands.inspect(|command| {
+            if let Some(command) = command {
+                self.server.stats.commands[command.id].ticks += share;
+            }
+        });
+        if let Some(Some(command)) = last.last()
+            && ticks >= self.server.slow_ticks
+            && !command.is(SKIP_SLOWLOG)
+            && command.accepts_len(request.len())
+        {
             let duration_us = self.server.stopwatch.micros(ticks);
             self.server.slowlog.record(command, request, self.session, self.server.now_us, duration_us);
         }

@@ -39,6 +39,9 @@ flag_set! { FLAG_NAMES:
     WHILE_BUSY = "allow_busy",
 }
 
+/// Not `FAST` in Redis, but as quick as those are while its request is short. `COMMAND` does not show it.
+pub const BRIEF: u32 = 1 << 31;
+
 /// Works whatever the state of the data.
 pub const ANY_TIME: u32 = WHILE_LOADING | WHILE_STALE;
 

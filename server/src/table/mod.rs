@@ -170,18 +170,26 @@ const SHORT_NAME_SLOTS: usize = 1024;
 pub struct Table {
     commands: &'static [Command],
     id_count: usize,
-    /// Names of up to eight bytes, which most are, as integers in an open-addressed table.
+    /// Most names are short, and are tried as integers in this open-addressed table first.
     short_names: Box<[(u64, Option<&'static Command>); SHORT_NAME_SLOTS]>,
-    long_names: AHashMap<&'static [u8], &'static Command>,
+    names: AHashMap<&'static [u8], &'static Command>,
 }
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(Table::new);
 
-/// The name in lower case, and the slot to seek it from.
+/// A name of three to eight letters as an integer, whatever their case, and the slot to seek it from.
 #[inline(always)]
-fn pack(name: &[u8]) -> (u64, usize) {
-    let packed = name.iter().fold(0, |packed: u64, byte| packed << 8 | u64::from(byte.to_ascii_lowercase()));
-    (packed, (packed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize)
+fn pack(name: &[u8]) -> Option<(u64, usize)> {
+    let ends = match *name {
+        [first, second, third] => u64::from_le_bytes([first, second, third, 0, 0, 0, 0, 0]),
+        _ if name.len() > 8 => return None,
+        _ => {
+            u64::from(u32::from_le_bytes(*name.first_chunk()?)) << 32
+                | u64::from(u32::from_le_bytes(*name.last_chunk()?))
+        }
+    };
+    let packed = ends | 0x2020_2020_2020_2020;
+    Some((packed, (packed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize))
 }
 
 impl Table {
@@ -199,14 +207,12 @@ impl Table {
         }
         let commands = &*commands.leak();
         let short_names = Box::new([(0, None); SHORT_NAME_SLOTS]);
-        let mut table = Self { commands, id_count, short_names, long_names: AHashMap::new() };
+        let mut table = Self { commands, id_count, short_names, names: AHashMap::new() };
         for command in commands {
             let name = command.name.as_bytes();
             assert!(table.find(name).is_none(), "{} has two rows", command.name);
-            if name.len() > 8 {
-                table.long_names.insert(name, command);
-            } else {
-                let (packed, slot) = pack(name);
+            table.names.insert(name, command);
+            if let Some((packed, slot)) = pack(name).filter(|_| name.iter().all(u8::is_ascii_lowercase)) {
                 table.short_names[table.probe(packed, slot)] = (packed, Some(command));
             }
         }
@@ -238,12 +244,13 @@ impl Table {
 
     #[inline(always)]
     pub fn find(&self, name: &[u8]) -> Option<&'static Command> {
-        if name.len() > 8 {
-            return self.long_names.get(&*Keyword::new(name)).copied();
-        }
-        let (packed, slot) = pack(name);
-        // Packing loses leading zero bytes.
-        self.short_names[self.probe(packed, slot)].1.filter(|command| command.name.len() == name.len())
+        let short = pack(name).and_then(|(packed, slot)| self.short_names[self.probe(packed, slot)].1);
+        short.filter(|command| command.name.len() == name.len()).or_else(|| self.find_any(name))
+    }
+
+    #[inline(never)]
+    fn find_any(&self, name: &[u8]) -> Option<&'static Command> {
+        self.names.get(&*Keyword::new(name)).copied()
     }
 
     /// The command, or subcommand, that a request names.

@@ -52,6 +52,16 @@ fn tag(hash: KeyHash) -> u8 {
     (hash.0 >> 24) as u8
 }
 
+/// Reports a bucket's first entry with this tag, or else returns its link.
+#[inline(always)]
+fn visit(bucket: &Bucket, tag: u8, on_item: &mut impl FnMut(Handle)) -> Option<u32> {
+    match bucket.matching(tag) {
+        0 => return bucket.link(),
+        matching => on_item(bucket.handle(matching.trailing_zeros() as usize)),
+    }
+    None
+}
+
 impl Index {
     /// Room for `keys` keys without splitting.
     pub fn with_capacity(keys: usize) -> Self {
@@ -96,12 +106,9 @@ impl Index {
     /// Offers each entry that may have this hash to `accept`, until it takes one.
     #[inline(always)]
     pub fn find<T>(&self, hash: KeyHash, mut accept: impl FnMut(Slot, Handle) -> Option<T>) -> Option<T> {
-        if self.len == 0 {
-            return None;
-        }
         let mut id = self.homes.of(hash);
+        let mut bucket = self.buckets[0].get(id as usize)?;
         loop {
-            let bucket = self.bucket(id);
             let mut matching = bucket.matching(tag(hash));
             while matching != 0 {
                 let position = matching.trailing_zeros();
@@ -111,6 +118,7 @@ impl Index {
                 matching &= matching - 1;
             }
             id = bucket.link()?;
+            bucket = self.bucket(id);
         }
     }
 
@@ -120,8 +128,8 @@ impl Index {
 
     #[inline(always)]
     pub fn prefetch_bucket(&self, hash: KeyHash) {
-        if self.len > 0 {
-            prefetch(self.bucket(self.homes.of(hash)));
+        if let Some(bucket) = self.buckets[0].get(self.homes.of(hash) as usize) {
+            prefetch(bucket);
         }
     }
 
@@ -133,21 +141,15 @@ impl Index {
             return;
         }
         let mut unvisited = std::mem::take(&mut self.unvisited);
-        let mut visit = |bucket: &Bucket, tag: u8| match bucket.matching(tag) {
-            0 => bucket.link(),
-            matching => {
-                on_item(bucket.handle(matching.trailing_zeros() as usize));
-                None
-            }
-        };
         for &hash in hashes {
-            if let Some(link) = visit(self.bucket(self.homes.of(hash)), tag(hash)) {
+            if let Some(link) = visit(&self.buckets[0][self.homes.of(hash) as usize], tag(hash), &mut on_item)
+            {
                 prefetch(self.bucket(link));
                 unvisited.push((link, tag(hash)));
             }
         }
         for (link, tag) in unvisited.drain(..) {
-            visit(self.bucket(link), tag);
+            visit(self.bucket(link), tag, &mut on_item);
         }
         self.unvisited = unvisited;
     }

@@ -37,6 +37,12 @@ impl<T: Pod> RegionVec<T> {
         self.len
     }
 
+    /// Checks only that the position is mapped, which tells an empty array from the rest.
+    #[inline(always)]
+    pub fn get(&self, position: usize) -> Option<&T> {
+        self.regions.get(position / Self::PER_REGION).map(|region| &region[position % Self::PER_REGION])
+    }
+
     /// Adds a value with unspecified contents, without touching it, and returns its position.
     pub fn grow(&mut self) -> usize {
         if self.len == self.regions.len() * Self::PER_REGION {
