@@ -86,23 +86,24 @@ impl Conversation {
     fn feed(&mut self, name: &str, mut input: &[u8]) -> Vec<Reply> {
         let peer = || Peer { address: format!("{name}:0"), is_local: true, ..Peer::default() };
         let key = *self.clients.entry(name.into()).or_insert_with(|| self.engine.connect(peer()).unwrap());
-        let mut client = self.engine.server.clients.check_out(key).unwrap();
         let mut output = Vec::new();
         loop {
-            client.input.receive(&mut Vec::new(), |buffer| {
+            self.engine.server.clients.get_mut(key).unwrap().input.receive(&mut Vec::new(), |buffer| {
                 let len = input.len().min(buffer.capacity() - buffer.len());
                 buffer.extend_from_slice(input.split_off(..len).unwrap());
             });
-            let progress = self.engine.run_input(&mut client);
+            self.engine.run_inputs(&[key], &mut Vec::new());
             self.write_log();
+            let client = self.engine.server.clients.get_mut(key).unwrap();
             client.reply.pieces().for_each(|piece| output.extend_from_slice(&piece));
             let len = client.reply.len();
             client.reply.advance(len, drop);
-            if client.session.is_closing() || (input.is_empty() && progress == Progress::Starved) {
+            if client.session.is_closing()
+                || (input.is_empty() && client.session.progress == Progress::Starved)
+            {
                 break;
             }
         }
-        self.engine.server.clients.check_in(client);
         let mut output = output.as_slice();
         std::iter::from_fn(|| (!output.is_empty()).then(|| Reply::read(&mut output).unwrap())).collect()
     }

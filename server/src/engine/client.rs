@@ -4,6 +4,8 @@ use slabline_protocol::Reply;
 
 use super::clients::ClientKey;
 use super::input::Input;
+use super::turn::Progress;
+use crate::config::Config;
 use crate::table::Command;
 
 pub struct Client {
@@ -52,6 +54,7 @@ pub struct Session {
     pub key: ClientKey,
     pub peer: Peer,
     pub mode: Mode,
+    pub progress: Progress,
     pub db: usize,
     pub name: Vec<u8>,
     pub library_name: Vec<u8>,
@@ -78,6 +81,11 @@ pub struct Session {
 }
 
 impl Session {
+    #[inline]
+    pub fn needs_password(&self, config: &Config) -> bool {
+        self.mode.contains(Mode::UNAUTHENTICATED) && !config.requirepass.is_empty()
+    }
+
     #[inline]
     pub fn is_closing(&self) -> bool {
         self.mode.intersects(Mode::CLOSING | Mode::KILLED)

@@ -113,7 +113,7 @@ impl Context<'_> {
 impl Server {
     #[inline]
     pub fn demands_password(&self, session: &Session) -> bool {
-        session.mode.contains(Mode::UNAUTHENTICATED) && !self.config.requirepass.is_empty()
+        session.needs_password(&self.config)
     }
 
     /// The most input that may wait for a client.

@@ -6,7 +6,9 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use slabline_protocol::Partial;
+use slabline_protocol::{Limits, Partial};
+
+use super::Progress;
 
 /// The most that one read takes, unless it is filling a large request.
 const READ_BYTES: usize = 128 * 1024;
@@ -111,9 +113,22 @@ impl Input {
         self.buffer.reserve_exact(wanted.max(len + more) - len);
     }
 
+    /// What the client does next, once all that could be run has been.
+    #[inline]
+    pub(super) fn progress(&self) -> Progress {
+        if self.is_starved() { Progress::Starved } else { Progress::Yielded }
+    }
+
+    /// Whether parsing the buffer may give a request, or an error.
+    #[inline]
+    pub(super) fn has_request(&mut self, limits: &Limits) -> bool {
+        self.refill();
+        self.partial.as_mut().is_none_or(|partial| partial.advance(&self.buffer[self.start..], limits))
+    }
+
     /// Moves the next piece of the backlog into the buffer, if the buffer needs it.
     #[inline]
-    pub(super) fn refill(&mut self) {
+    fn refill(&mut self) {
         if !self.front_is_starved() {
             return;
         }

@@ -10,8 +10,8 @@ mod input;
 pub mod slowlog;
 pub mod stats;
 mod tasks;
+mod turn;
 
-pub use batch::Progress;
 pub use client::{Client, Mode, Peer, Session};
 pub use clients::{ClientKey, Clients};
 pub use context::{Context, ReplyStored, Source};
@@ -20,6 +20,7 @@ pub use input::Input;
 use slabline_storage::{PackedLimits, Settings, Store};
 use slowlog::Slowlog;
 use stats::Stats;
+pub use turn::Progress;
 
 use crate::config::Config;
 use crate::net::Listeners;
@@ -29,7 +30,7 @@ use crate::system;
 pub struct Engine {
     pub store: Store,
     pub server: Server,
-    batch: batch::Buffers<'static>,
+    group: turn::Group,
     tasks: tasks::Schedule,
 }
 
@@ -71,7 +72,7 @@ impl Engine {
         };
         server.apply_config(&mut store);
         store.set_time(now_us / 1000);
-        Self { store, server, batch: batch::Buffers::default(), tasks: tasks::Schedule::default() }
+        Self { store, server, group: turn::Group::default(), tasks: tasks::Schedule::default() }
     }
 
     #[inline]

@@ -1,4 +1,4 @@
-//! One connection's turn: one read, its commands, one write.
+//! One connection's turn: one read before its commands run, and one write after.
 
 use std::io::{self, ErrorKind, IoSlice};
 
@@ -19,14 +19,16 @@ pub struct Connection {
     /// The peer has closed its side, so only a read of zero bytes shows that all has been read.
     pub peer_closed: bool,
     pub is_queued: bool,
+    /// The log offset under which the loop last listed it as held.
+    pub held_for: u64,
     input_ended: bool,
 }
 
 /// The buffers that connections take turns with.
 #[derive(Default)]
 pub struct Spares {
-    input: Vec<u8>,
-    output: Vec<u8>,
+    pub input: Vec<u8>,
+    pub output: Vec<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,43 +49,27 @@ impl Connection {
             writable: true,
             peer_closed: false,
             is_queued: false,
+            held_for: 0,
             input_ended: false,
         }
     }
 
     #[inline]
-    pub fn take_turn(&mut self, client: &mut Client, engine: &mut Engine, spares: &mut Spares) -> Next {
-        let next = self.exchange(client, engine, spares).unwrap_or_else(|error| {
-            log::debug!("Closing client {}: {error}", client.session.peer.address);
-            Next::Close
-        });
-        client.input.return_buffer(&mut spares.input);
-        client.reply.return_buffer(&mut spares.output);
-        next
-    }
-
-    #[inline]
-    fn exchange(
-        &mut self,
-        client: &mut Client,
-        engine: &mut Engine,
-        spares: &mut Spares,
-    ) -> io::Result<Next> {
+    pub fn before_commands(&mut self, client: &mut Client, engine: &mut Engine, spares: &mut Spares) {
         if client.session.mode.contains(Mode::KILLED) {
-            return Ok(Next::Close);
+            return;
         }
         // Earlier replies go first: new writes would hold them back again, and long ones stall the client.
-        self.send(client, engine)?;
+        self.send(client, engine);
         // Reading ahead would only move the kernel's buffer into ours. But a client whose replies are
         // stuck may be one that writes everything before it reads, and that must not deadlock.
         if self.readable && (client.input.is_starved() || !self.writable) {
-            self.receive(client, engine, spares)?;
+            self.receive(client, engine, spares);
         }
-        client.reply.borrow_buffer(&mut spares.output);
-        let progress = engine.run_input(client);
-        if client.session.mode.contains(Mode::KILLED) {
-            return Ok(Next::Close);
-        }
+    }
+
+    #[inline]
+    pub fn after_commands(&mut self, client: &mut Client, engine: &mut Engine) -> Next {
         if client.reply.has_overflowed()
             || client.reply.len() > engine.server.output_limit_bytes(&client.session)
         {
@@ -92,12 +78,15 @@ impl Connection {
                 client.session.peer.address
             );
             engine.server.stats.output_limit_disconnections += 1;
-            return Ok(Next::Close);
+            return Next::Close;
         }
-        self.send(client, engine)?;
+        self.send(client, engine);
 
+        let progress = client.session.progress;
         let is_finished = client.session.is_closing() || (self.input_ended && progress == Progress::Starved);
-        Ok(if engine.output_is_held(client) {
+        if client.session.mode.contains(Mode::KILLED) {
+            Next::Close
+        } else if engine.output_is_held(client) {
             Next::Hold
         } else if is_finished && client.reply.is_empty() {
             Next::Close
@@ -108,21 +97,21 @@ impl Connection {
             Next::Again
         } else {
             Next::Wait
-        })
+        }
     }
 
     #[inline]
-    fn receive(&mut self, client: &mut Client, engine: &mut Engine, spares: &mut Spares) -> io::Result<()> {
+    fn receive(&mut self, client: &mut Client, engine: &mut Engine, spares: &mut Spares) {
         let received = client.input.receive(&mut spares.input, |buffer| {
             let (len, _) = rustix::net::recv(&self.socket, spare_capacity(buffer), RecvFlags::empty())?;
-            Ok((len, buffer.len() == buffer.capacity()))
+            rustix::io::Result::Ok((len, buffer.len() == buffer.capacity()))
         });
         let (len, filled) = match received {
-            Err(rustix::io::Errno::AGAIN) => {
+            Ok(received) => received,
+            Err(error) => {
                 self.readable = false;
-                return Ok(());
+                return fail_unless_blocked(client, &io::Error::from(error));
             }
-            other => other?,
         };
         self.input_ended = len == 0;
         self.readable = len > 0 && (filled || self.peer_closed);
@@ -139,13 +128,13 @@ impl Connection {
             server.stats.input_limit_disconnections += 1;
             client.session.mode |= Mode::KILLED;
         }
-        Ok(())
     }
 
     #[inline]
-    pub fn send(&mut self, client: &mut Client, engine: &mut Engine) -> io::Result<()> {
-        if client.reply.is_empty() || !self.writable || engine.output_is_held(client) {
-            return Ok(());
+    fn send(&mut self, client: &mut Client, engine: &mut Engine) {
+        let is_killed = client.session.mode.contains(Mode::KILLED);
+        if client.reply.is_empty() || !self.writable || is_killed || engine.output_is_held(client) {
+            return;
         }
         let (offered, sent) = match client.reply.contiguous() {
             Some(bytes) => (
@@ -157,8 +146,7 @@ impl Connection {
                 (pieces.iter().map(|piece| piece.len()).sum(), self.socket.send_vectored(&pieces))
             }
         };
-        let len =
-            sent.or_else(|error| if error.kind() == ErrorKind::WouldBlock { Ok(0) } else { Err(error) })?;
+        let len = sent.inspect_err(|error| fail_unless_blocked(client, error)).unwrap_or(0);
         self.writable = len == offered;
         client.reply.advance(len, |value| {
             let len = value.len();
@@ -168,6 +156,12 @@ impl Connection {
         engine.server.stats.bytes_sent += len as u64;
         client.session.bytes_sent += len as u64;
         client.session.last_active_ms = engine.store.now_ms();
-        Ok(())
+    }
+}
+
+fn fail_unless_blocked(client: &mut Client, error: &io::Error) {
+    if error.kind() != ErrorKind::WouldBlock {
+        log::debug!("Closing client {}: {error}", client.session.peer.address);
+        client.session.mode |= Mode::KILLED;
     }
 }

@@ -25,6 +25,10 @@ use crate::system::unix_time_us;
 const LISTENER: Token = Token(usize::MAX - 1);
 const SIGNAL: Token = Token(usize::MAX - 2);
 
+/// A group has about as many requests as a batch does.
+const GROUP_LEN: usize = 64;
+const GROUP_INPUT_BYTES: usize = 2048;
+
 const ACCEPTS_PER_TURN: usize = 64;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
@@ -37,6 +41,7 @@ pub struct EventLoop {
     ready: VecDeque<ClientKey>,
     /// Connections whose replies wait for the log, with the offset that each waits for.
     held: VecDeque<(u64, ClientKey)>,
+    group: Vec<ClientKey>,
     spares: Spares,
     /// How soon to accept again, if connections may be waiting.
     accept_in: Option<Duration>,
@@ -49,8 +54,8 @@ impl EventLoop {
         poll.registry().register(&mut signals, SIGNAL, Interest::READABLE)?;
         let mut engine = Engine::new(config, unix_time_us());
         engine.server.listeners = Some(Listeners::open(&engine.server.config, poll.registry())?);
-        let (connections, ready, held, spares) = Default::default();
-        Ok(Self { engine, poll, signals, connections, ready, held, spares, accept_in: None })
+        let (connections, ready, held, group, spares) = Default::default();
+        Ok(Self { engine, poll, signals, connections, ready, held, group, spares, accept_in: None })
     }
 
     pub fn addresses(&self) -> Vec<String> {
@@ -73,11 +78,9 @@ impl EventLoop {
                 self.engine.set_time(unix_time_us());
                 self.accept();
             }
-            for _ in 0..self.ready.len() {
-                let Some(key) = self.ready.pop_front().filter(|_| !self.engine.server.stopping) else {
-                    break;
-                };
-                self.serve(key);
+            let mut waiting = self.ready.len();
+            while waiting > 0 && !self.engine.server.stopping {
+                waiting -= self.serve_group(waiting);
                 self.engine.between_clients();
             }
             let idle_for = self.engine.end_turn();
@@ -133,21 +136,51 @@ impl EventLoop {
         }
     }
 
+    /// Gives a turn to some of the first `waiting` connections that are ready, and says how many.
     #[inline]
-    fn serve(&mut self, key: ClientKey) {
+    fn serve_group(&mut self, waiting: usize) -> usize {
+        let Self { engine, connections, ready, group, spares, .. } = self;
+        engine.set_time(unix_time_us());
+        group.clear();
+        let (mut taken, mut input_bytes) = (0, 0);
+        while taken < waiting.min(GROUP_LEN) && input_bytes < GROUP_INPUT_BYTES {
+            taken += 1;
+            let Some(key) = ready.pop_front() else { break };
+            let Some(connection) = &mut connections[key] else { continue };
+            let Some(mut client) = engine.server.clients.check_out(key) else { continue };
+            connection.is_queued = false;
+            connection.before_commands(&mut client, engine, spares);
+            input_bytes += client.input.len();
+            // A short input is copied, and the next client reads into the same buffer.
+            if taken < waiting && input_bytes < GROUP_INPUT_BYTES {
+                client.input.return_buffer(&mut spares.input);
+            }
+            engine.server.clients.check_in(client);
+            group.push(key);
+        }
+        engine.run_inputs(group, &mut spares.output);
+        for position in 0..self.group.len() {
+            self.finish_turn(self.group[position]);
+        }
+        taken
+    }
+
+    #[inline]
+    fn finish_turn(&mut self, key: ClientKey) {
         let Some(connection) = &mut self.connections[key] else { return };
         let Some(mut client) = self.engine.server.clients.check_out(key) else { return };
-        connection.is_queued = false;
-        self.engine.set_time(unix_time_us());
-        let awaited_before = client.session.awaited_offset;
-        match connection.take_turn(&mut client, &mut self.engine, &mut self.spares) {
+        let next = connection.after_commands(&mut client, &mut self.engine);
+        client.input.return_buffer(&mut self.spares.input);
+        client.reply.return_buffer(&mut self.spares.output);
+        match next {
             Next::Close => {
                 self.connections[key] = None;
                 return self.engine.disconnect(client);
             }
             Next::Again => self.queue(key),
-            Next::Hold if client.session.awaited_offset != awaited_before => {
-                self.held.push_back((client.session.awaited_offset, key));
+            Next::Hold if connection.held_for != client.session.awaited_offset => {
+                connection.held_for = client.session.awaited_offset;
+                self.held.push_back((connection.held_for, key));
             }
             Next::Hold | Next::Wait => {}
         }

@@ -1,0 +1,213 @@
+//! Clients' turns. Several clients take theirs as a group, so that the keys of all their first batches
+//! are fetched together, even if none of them pipelines.
+
+use std::cell::Cell;
+use std::mem;
+
+use slabline_protocol::{Limits, Partial};
+use slabline_storage::Blob;
+
+use super::batch::{Batch, Next, Requests};
+use super::{Client, ClientKey, Context, Engine, Input, Mode, Server, Session};
+use crate::error::Error;
+
+/// A client's commands wait while this much of its output is unsent.
+const LONG_OUTPUT_BYTES: usize = 1 << 20;
+
+/// One client's share of a turn of the loop.
+const TURN_US: u64 = 500;
+
+/// Why a client's commands stopped running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Progress {
+    /// No whole request is left.
+    #[default]
+    Starved,
+    /// It has had its share, and wants another turn.
+    Yielded,
+    /// It goes on once its output has been sent.
+    Stalled,
+}
+
+/// A client's input, taken out of it so that parsed requests can borrow it while commands reach the client.
+struct Turn {
+    key: ClientKey,
+    db: usize,
+    limits: Limits,
+    input: Input,
+    /// In place of the input's buffer, if that is one large request.
+    shared: Option<Blob>,
+    /// Where the first request that was not run begins, and how much of it is there if not all.
+    reached: Cell<(usize, Option<Partial>)>,
+}
+
+impl Turn {
+    fn bytes(&self) -> &[u8] {
+        self.shared.as_deref().unwrap_or(&self.input.buffer)
+    }
+}
+
+/// Memory that is kept from group to group.
+#[derive(Default)]
+pub struct Group {
+    turns: Vec<Turn>,
+    batches: Vec<Batch>,
+    requests: Requests<'static>,
+}
+
+impl Engine {
+    /// Runs what each of these clients has sent, for as long as its share lasts, and leaves the outcome in
+    /// its `progress`. The last one keeps `spare_output` to write into, until it is told to return it.
+    pub fn run_inputs(&mut self, keys: &[ClientKey], spare_output: &mut Vec<u8>) {
+        let Group { mut turns, mut batches, requests } = mem::take(&mut self.group);
+        turns.extend(keys.iter().filter_map(|&key| self.begin_turn(key)));
+        let mut requests = requests.recycle();
+        for turn in &turns {
+            if turn.db != self.store.selected() {
+                requests.prefetch(&mut self.store);
+                self.store.select(turn.db);
+            }
+            batches.push(requests.parse(turn.bytes(), turn.input.start, &turn.limits, &self.store));
+        }
+        requests.prefetch(&mut self.store);
+
+        let (start_us, start_tick) = (self.server.now_us, self.server.stopwatch.now());
+        let mut tick = start_tick;
+        for (turn, batch) in turns.iter().zip(batches.drain(..)) {
+            let Some(mut client) = self.server.clients.check_out(turn.key) else { continue };
+            if tick - start_tick > self.server.stopwatch.ticks_in(TURN_US) {
+                self.set_time(start_us + self.server.stopwatch.micros(tick - start_tick) as i64);
+            }
+            client.reply.borrow_buffer(spare_output);
+            tick = self.take_turn(&mut client, turn, batch, &mut requests, tick).max(tick);
+            if keys.last() != Some(&turn.key) {
+                client.reply.return_buffer(spare_output);
+            }
+            self.server.clients.check_in(client);
+        }
+        let requests = requests.recycle();
+        if !turns.is_empty() {
+            self.tasks.note_commands(&self.store);
+        }
+        turns.drain(..).for_each(|turn| self.end_client_turn(turn));
+        self.group = Group { turns, batches, requests };
+    }
+
+    /// Whether the client has written something that the log does not hold yet.
+    #[inline]
+    pub fn output_is_held(&self, client: &Client) -> bool {
+        client.session.awaited_offset > self.server.effects.logged_offset
+    }
+
+    /// `None` if the client has nothing that can run now.
+    #[inline]
+    fn begin_turn(&mut self, key: ClientKey) -> Option<Turn> {
+        let Server { clients, effects, config, .. } = &mut self.server;
+        let Client { session, input, reply } = clients.get_mut(key)?;
+        let limits = session.request_limits(config);
+        let waits_for_room = |awaited| self.store.excess_bytes() > awaited && self.store.can_evict();
+        session.progress = if input.is_empty() {
+            Progress::Starved
+        } else if session.awaited_offset > effects.logged_offset
+            || reply.is_longer_than(LONG_OUTPUT_BYTES)
+            || session.is_closing()
+        {
+            Progress::Stalled
+        } else if session.awaited_excess_bytes.is_some_and(waits_for_room) {
+            Progress::Yielded
+        } else if !input.has_request(&limits) {
+            input.progress()
+        } else {
+            let mut input = mem::take(input);
+            (session.input_len, session.input_memory_bytes) = (input.len(), input.memory_bytes());
+            let shared = input.is_dedicated().then(|| mem::take(&mut input.buffer).into());
+            return Some(Turn {
+                key,
+                db: session.db,
+                limits,
+                shared,
+                reached: Cell::new((input.start, None)),
+                input,
+            });
+        };
+        None
+    }
+
+    #[inline]
+    fn end_client_turn(&mut self, Turn { key, mut input, shared, reached, .. }: Turn) {
+        (input.start, input.partial) = reached.get();
+        if let Some(blob) = shared {
+            input.buffer = blob.into_tail(mem::take(&mut input.start), self.store.reclaimer());
+        }
+        if let Some(client) = self.server.clients.get_mut(key) {
+            client.session.progress = input.progress();
+            client.input = input;
+        }
+    }
+
+    /// Runs `batch`, and then as many more as there is time for. Takes and returns the stopwatch's reading.
+    #[inline]
+    fn take_turn<'a>(
+        &mut self,
+        client: &mut Client,
+        turn: &'a Turn,
+        mut batch: Batch,
+        requests: &mut Requests<'a>,
+        tick: u64,
+    ) -> u64 {
+        let (input, mut position) = (turn.bytes(), turn.input.start);
+        let (parsed_for_group, excess_before) = (requests.len(), self.store.excess_bytes());
+        let mut cx = Context::new(&mut self.store, &mut self.server, client, turn.shared.as_ref());
+        let turn_end = tick + cx.server.stopwatch.ticks_in(TURN_US);
+        cx.last_tick = tick;
+        let partial = loop {
+            if cx.must_pause() || !requests.run(batch.requests.clone(), &mut cx, &mut position, turn_end) {
+                break None;
+            }
+            match batch.next {
+                Next::MoreInput if position == input.len() => break None,
+                Next::MoreInput => {}
+                Next::Partial(partial) => break Some(partial),
+                Next::Quoted { len, words } => {
+                    let alone = Requests::of_one(words.iter().map(Vec::as_slice).collect(), position + len);
+                    if !alone.run(0..1, &mut cx, &mut position, turn_end) {
+                        break None;
+                    }
+                }
+                // The batch may have raised the limits, by authenticating.
+                Next::Malformed(_) if !batch.requests.is_empty() => {}
+                Next::Malformed(error) => {
+                    log::debug!("Protocol error from {}: {error}", cx.session.peer.address);
+                    cx.fail(&Error::new(format!("ERR Protocol error: {error}")));
+                    cx.session.mode |= Mode::CLOSING;
+                    break None;
+                }
+            }
+            requests.truncate(parsed_for_group);
+            batch = requests.parse(input, position, &cx.session.request_limits(&cx.server.config), cx.store);
+            requests.prefetch(cx.store);
+            cx.last_tick = cx.server.stopwatch.now();
+        };
+        turn.reached.set((position, partial));
+        cx.session.awaited_excess_bytes = (cx.store.excess_bytes() > excess_before).then_some(excess_before);
+        cx.last_tick
+    }
+}
+
+impl Context<'_> {
+    #[inline(always)]
+    pub(super) fn must_pause(&self) -> bool {
+        self.reply.is_longer_than(LONG_OUTPUT_BYTES) | self.session.is_closing()
+    }
+}
+
+impl Session {
+    #[inline]
+    fn request_limits(&self, config: &crate::config::Config) -> Limits {
+        if self.needs_password(config) {
+            Limits::UNAUTHENTICATED
+        } else {
+            Limits::new(config.proto_max_bulk_len)
+        }
+    }
+}
