@@ -1,0 +1,284 @@
+//! The log as an event loop sees it: no call here waits for the disk, except where it says so.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::{io, mem};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::worker::Worker;
+use super::{LogPosition, LogWriter, Obsolete, Sizes, SyncTicket, create_base};
+use crate::Names;
+use crate::disk::{Disk, PendingFile};
+
+/// `appendfsync`
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Fsync {
+    Always,
+    #[default]
+    EverySecond,
+    Never,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Settings {
+    pub fsync: Fsync,
+    /// Acts as `Never` for now. Set it during a rewrite or snapshot under `no-appendfsync-on-rewrite`.
+    pub pause_syncs: bool,
+}
+
+/// Work that must happen in the order of the effect stream.
+pub(super) enum Step {
+    Append(Vec<u8>),
+    BeginRewrite { serial: u64 },
+}
+
+pub(super) type Answer<T> = mpsc::Sender<io::Result<T>>;
+
+/// Work that goes on while appends are failing. An install may be what frees the disk.
+pub(super) enum Request {
+    Configure(Settings),
+    Install {
+        serial: u64,
+        base: PendingFile,
+        instant: LogPosition,
+        answer: Answer<Obsolete>,
+    },
+    AbortRewrite {
+        serial: u64,
+    },
+    Ticket {
+        offset: u64,
+        answer: Answer<SyncTicket>,
+    },
+    /// A ticket was used, by the sync thread or by another.
+    Synced {
+        by_sync_thread: bool,
+    },
+    Close,
+}
+
+#[derive(Default)]
+pub(super) struct Inbox {
+    pub steps: VecDeque<Step>,
+    pub requests: Vec<Request>,
+    pub spare_buffers: Vec<Vec<u8>>,
+    pub is_closed: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Shared {
+    pub inbox: Mutex<Inbox>,
+    pub has_work: Condvar,
+    pub acknowledged: AtomicU64,
+    pub written: AtomicU64,
+    pub synced: AtomicU64,
+    pub current_bytes: AtomicU64,
+    pub baseline_bytes: AtomicU64,
+    pub needs_rewrite: AtomicBool,
+    pub is_failing: AtomicBool,
+    pub failure: Mutex<Option<String>>,
+}
+
+impl Shared {
+    pub fn request(&self, request: Request) {
+        let mut inbox = self.inbox.lock();
+        if !inbox.is_closed {
+            inbox.requests.push(request);
+        }
+        drop(inbox);
+        self.has_work.notify_one();
+    }
+
+    fn ask<T>(&self, request: impl FnOnce(Answer<T>) -> Request) -> io::Result<T> {
+        let (answer, answered) = mpsc::channel();
+        self.request(request(answer));
+        answered.recv().map_err(|_| io::Error::other("the log was closed"))?
+    }
+}
+
+/// Runs a [`LogWriter`] on one thread, with a second for the syncs of `everysec`.
+///
+/// All that is submitted while the thread is busy goes out as one batch, with one write and, under
+/// `always`, one sync. After a failure the thread retries by itself, and drops nothing.
+pub struct Appender {
+    shared: Arc<Shared>,
+    disk: Arc<dyn Disk>,
+    names: Names,
+    position: LogPosition,
+    rewrites: u64,
+    thread: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl Appender {
+    /// `wake` is called from the log's thread when an offset, the failure or `needs_rewrite` has changed.
+    pub fn start(
+        writer: LogWriter,
+        settings: Settings,
+        wake: impl Fn() + Send + 'static,
+    ) -> io::Result<Self> {
+        let (disk, names, position) = (Arc::clone(&writer.disk), writer.names.clone(), writer.position());
+        let shared = Arc::new(Shared::default());
+        let thread = Worker::spawn(writer, settings, Arc::clone(&shared), Box::new(wake))?;
+        Ok(Self { shared, disk, names, position, rewrites: 0, thread: Some(thread) })
+    }
+
+    /// Takes whole commands and transactions, leaves an empty buffer in their place, and returns the
+    /// offset of their end.
+    pub fn submit(&mut self, effects: &mut Vec<u8>) -> u64 {
+        if !effects.is_empty() {
+            self.position.offset += effects.len() as u64;
+            let mut inbox = self.shared.inbox.lock();
+            let spare = inbox.spare_buffers.pop().unwrap_or_default();
+            inbox.steps.push_back(Step::Append(mem::replace(effects, spare)));
+            drop(inbox);
+            self.shared.has_work.notify_one();
+        }
+        self.position.offset
+    }
+
+    /// The end of all that was submitted.
+    pub fn position(&self) -> LogPosition {
+        self.position
+    }
+
+    /// Replies to writes up to this offset may be sent: it is `synced` under `always`, else `written`.
+    #[inline]
+    pub fn acknowledged(&self) -> u64 {
+        self.shared.acknowledged.load(Ordering::Acquire)
+    }
+
+    pub fn written(&self) -> u64 {
+        self.shared.written.load(Ordering::Acquire)
+    }
+
+    pub fn synced(&self) -> u64 {
+        self.shared.synced.load(Ordering::Acquire)
+    }
+
+    /// Submitted but not yet written. Bound it by holding back writers.
+    #[inline]
+    pub fn backlog_bytes(&self) -> u64 {
+        self.position.offset - self.written()
+    }
+
+    /// While this holds, refuse new writes.
+    #[inline]
+    pub fn is_failing(&self) -> bool {
+        self.shared.is_failing.load(Ordering::Acquire)
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        self.shared.failure.lock().clone()
+    }
+
+    /// The failure is one that only a rewrite clears, and none is under way.
+    pub fn needs_rewrite(&self) -> bool {
+        self.shared.needs_rewrite.load(Ordering::Acquire)
+    }
+
+    pub fn sizes(&self) -> Sizes {
+        let (current, baseline) = (&self.shared.current_bytes, &self.shared.baseline_bytes);
+        Sizes { current: current.load(Ordering::Relaxed), baseline: baseline.load(Ordering::Relaxed) }
+    }
+
+    pub fn configure(&self, settings: Settings) {
+        self.shared.request(Request::Configure(settings));
+    }
+
+    /// Starts a rewrite whose base holds the effect of all that was submitted, and no more.
+    /// An earlier rewrite is aborted.
+    pub fn begin_rewrite(&mut self) -> Rewrite {
+        self.rewrites += 1;
+        self.shared.inbox.lock().steps.push_back(Step::BeginRewrite { serial: self.rewrites });
+        self.shared.has_work.notify_one();
+        Rewrite {
+            shared: Arc::clone(&self.shared),
+            disk: Arc::clone(&self.disk),
+            names: self.names.clone(),
+            serial: self.rewrites,
+            instant: self.position,
+        }
+    }
+
+    /// The end of all that was submitted, as something that another thread can wait on.
+    pub fn sync_point(&self) -> SyncPoint {
+        SyncPoint { shared: Arc::clone(&self.shared), position: self.position }
+    }
+
+    /// Waits while the rest is written and synced, in one attempt. Dropping does the same.
+    pub fn close(mut self) -> io::Result<()> {
+        self.stop()
+    }
+
+    fn stop(&mut self) -> io::Result<()> {
+        let Some(thread) = self.thread.take() else { return Ok(()) };
+        self.shared.request(Request::Close);
+        thread.join().map_err(|_| io::Error::other("the log's thread panicked"))?
+    }
+}
+
+impl Drop for Appender {
+    fn drop(&mut self) {
+        let _ = self.stop();
+    }
+}
+
+/// A rewrite under way, for the thread that writes its base. Dropping it aborts the rewrite.
+pub struct Rewrite {
+    shared: Arc<Shared>,
+    disk: Arc<dyn Disk>,
+    names: Names,
+    serial: u64,
+    instant: LogPosition,
+}
+
+impl Rewrite {
+    /// For the base's [header](crate::snapshot::write_header).
+    pub fn position(&self) -> LogPosition {
+        self.instant
+    }
+
+    /// Waits for the disk.
+    pub fn create_base(&self) -> io::Result<PendingFile> {
+        create_base(&self.disk, &self.names)
+    }
+
+    /// Waits until the base is durable and listed, and the files that it replaces are gone.
+    pub fn install(self, mut base: PendingFile) -> io::Result<()> {
+        base.sync()?;
+        let (serial, instant) = (self.serial, self.instant);
+        self.shared.ask(|answer| Request::Install { serial, base, instant, answer }).map(Obsolete::remove)
+    }
+}
+
+impl Drop for Rewrite {
+    fn drop(&mut self) {
+        self.shared.request(Request::AbortRewrite { serial: self.serial });
+    }
+}
+
+pub struct SyncPoint {
+    shared: Arc<Shared>,
+    position: LogPosition,
+}
+
+impl SyncPoint {
+    pub fn position(&self) -> LogPosition {
+        self.position
+    }
+
+    /// Syncs the log through this point on the calling thread, whatever the settings. It fails, rather
+    /// than waits, while the log is failing.
+    pub fn wait(&self) -> io::Result<()> {
+        let offset = self.position.offset;
+        if self.shared.synced.load(Ordering::Acquire) >= offset {
+            return Ok(());
+        }
+        let synced = self.shared.ask(|answer| Request::Ticket { offset, answer })?.sync();
+        self.shared.request(Request::Synced { by_sync_thread: false });
+        synced
+    }
+}

@@ -1,0 +1,270 @@
+//! The thread behind an [`Appender`](super::Appender).
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use std::{io, mem};
+
+use super::appender::{Request, Shared, Step};
+use super::writer::{awaits_rewrite, rewrite_is_over};
+use super::{Coverage, Fsync, LogWriter, Progress, Settings, SyncTicket};
+
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+/// A reader holds a batch whole, so buffers stop joining one at this size.
+const BATCH_BYTES: usize = 1 << 20;
+/// Well under the 1,024 parts that one write may have.
+const BATCH_BUFFERS: usize = 256;
+const SPARE_BUFFERS: usize = 4;
+const SPARE_BUFFER_BYTES: usize = 1 << 20;
+
+pub struct Worker {
+    writer: LogWriter,
+    settings: Settings,
+    shared: Arc<Shared>,
+    wake: Box<dyn Fn() + Send>,
+    steps: VecDeque<Step>,
+    used_buffers: Vec<Vec<u8>>,
+    /// The latest rewrite's serial, and how its beginning went.
+    rewrite: Option<(u64, io::Result<()>)>,
+    tickets: mpsc::Sender<SyncTicket>,
+    sync_thread_is_busy: bool,
+    next_sync: Instant,
+    progress: Progress,
+    failure: Option<String>,
+}
+
+impl Worker {
+    pub fn spawn(
+        writer: LogWriter,
+        settings: Settings,
+        shared: Arc<Shared>,
+        wake: Box<dyn Fn() + Send>,
+    ) -> io::Result<JoinHandle<io::Result<()>>> {
+        let (tickets, queue) = mpsc::channel::<SyncTicket>();
+        let inbox = Arc::clone(&shared);
+        let sync_thread = thread::Builder::new().name("log-sync".into()).spawn(move || {
+            for ticket in queue {
+                // The writer finds a failure, and reports it if it cannot repair it.
+                let _ = ticket.sync();
+                inbox.request(Request::Synced { by_sync_thread: true });
+            }
+        })?;
+        let mut worker = Self {
+            writer,
+            settings,
+            shared,
+            wake,
+            steps: VecDeque::new(),
+            used_buffers: Vec::new(),
+            rewrite: None,
+            tickets,
+            sync_thread_is_busy: false,
+            next_sync: Instant::now() + SYNC_INTERVAL,
+            progress: Progress { written: 0, synced: 0 },
+            failure: None,
+        };
+        worker.publish(None);
+        thread::Builder::new().name("log-write".into()).spawn(move || {
+            let outcome = worker.run();
+            let _ = sync_thread.join();
+            outcome
+        })
+    }
+
+    fn run(mut self) -> io::Result<()> {
+        let mut is_closing = false;
+        while !is_closing {
+            let requests = self.wait();
+            // New settings count for appends that were submitted after them, which may be here already.
+            for request in &requests {
+                if let Request::Configure(settings) = request {
+                    self.settings = *settings;
+                }
+            }
+            self.review();
+            for request in requests {
+                is_closing |= matches!(request, Request::Close);
+                self.serve(request);
+            }
+            self.start_due_sync();
+        }
+        let mut inbox = self.shared.inbox.lock();
+        inbox.is_closed = true;
+        let unserved = mem::take(&mut inbox.requests);
+        drop(inbox);
+        drop(unserved);
+        let outcome = self.advance().and_then(|()| self.writer.sync());
+        self.writer.abort_rewrite();
+        outcome
+    }
+
+    /// Sleeps until there is work, a sync is due, or it is time for a retry.
+    fn wait(&mut self) -> Vec<Request> {
+        let deadline = match self.failure {
+            Some(_) => Some(Instant::now() + RETRY_INTERVAL),
+            None => self.owes_timed_sync().then_some(self.next_sync),
+        };
+        let mut inbox = self.shared.inbox.lock();
+        while inbox.spare_buffers.len() < SPARE_BUFFERS
+            && let Some(buffer) = self.used_buffers.pop()
+        {
+            inbox.spare_buffers.push(buffer);
+        }
+        if inbox.steps.is_empty() && inbox.requests.is_empty() {
+            match deadline {
+                Some(deadline) => _ = self.shared.has_work.wait_until(&mut inbox, deadline),
+                None => self.shared.has_work.wait(&mut inbox),
+            }
+        }
+        self.steps.append(&mut inbox.steps);
+        mem::take(&mut inbox.requests)
+    }
+
+    /// Takes the steps in order, up to the first append that fails.
+    fn advance(&mut self) -> io::Result<()> {
+        self.writer.repair()?;
+        while let Some(step) = self.steps.front() {
+            match *step {
+                Step::Append(_) => self.append_batch()?,
+                Step::BeginRewrite { serial } => {
+                    // Writes before this point need not wait for the syncs of a rotation.
+                    self.publish_offsets();
+                    self.rewrite = Some((serial, self.writer.begin_rewrite().map(drop)));
+                    self.steps.pop_front();
+                }
+            }
+        }
+        self.writer.repair()?;
+        match self.writer.progress() {
+            Some(Progress { written, synced }) if synced < written && self.fsync() == Fsync::Always => {
+                self.writer.sync()
+            }
+            _ if self.writer.coverage() == Coverage::Broken => Err(awaits_rewrite()),
+            _ => Ok(()),
+        }
+    }
+
+    fn append_batch(&mut self) -> io::Result<()> {
+        let (mut parts, mut len) = (Vec::new(), 0);
+        for step in self.steps.iter().take(BATCH_BUFFERS) {
+            match step {
+                Step::Append(buffer) if len < BATCH_BYTES => {
+                    parts.push(&buffer[..]);
+                    len += buffer.len();
+                }
+                _ => break,
+            }
+        }
+        self.writer.append(&parts)?;
+        let count = parts.len();
+        for step in self.steps.drain(..count) {
+            if let Step::Append(mut buffer) = step
+                && buffer.capacity() <= SPARE_BUFFER_BYTES
+                && self.used_buffers.len() < SPARE_BUFFERS
+            {
+                buffer.clear();
+                self.used_buffers.push(buffer);
+            }
+        }
+        Ok(())
+    }
+
+    fn serve(&mut self, request: Request) {
+        match request {
+            Request::Install { serial, base, instant, answer } => {
+                let installed = self.take_rewrite(serial).and_then(|()| self.writer.install(base, instant));
+                self.review();
+                let _ = answer.send(installed);
+            }
+            Request::AbortRewrite { serial } => {
+                if self.take_rewrite(serial).is_ok() {
+                    self.writer.abort_rewrite();
+                    self.review();
+                }
+            }
+            Request::Ticket { offset, answer } => {
+                let is_written = self.writer.position().offset >= offset;
+                let _ =
+                    answer.send(if is_written { self.writer.sync_ticket() } else { Err(self.obstacle()) });
+            }
+            Request::Synced { by_sync_thread } => self.sync_thread_is_busy &= !by_sync_thread,
+            Request::Configure(_) | Request::Close => {}
+        }
+    }
+
+    /// Ends our record of a rewrite, and succeeds if it is the one that the writer has begun.
+    fn take_rewrite(&mut self, serial: u64) -> io::Result<()> {
+        if let Some((_, begun)) = self.rewrite.take_if(|(latest, _)| *latest == serial) {
+            return begun;
+        }
+        self.steps.retain(|step| !matches!(step, Step::BeginRewrite { serial: queued } if *queued == serial));
+        Err(self.obstacle())
+    }
+
+    fn obstacle(&self) -> io::Error {
+        self.failure.clone().map_or_else(rewrite_is_over, io::Error::other)
+    }
+
+    /// Does all that can be done, and reports the outcome.
+    fn review(&mut self) {
+        let failure = self.advance().err();
+        self.publish(failure);
+    }
+
+    fn fsync(&self) -> Fsync {
+        if self.settings.pause_syncs { Fsync::Never } else { self.settings.fsync }
+    }
+
+    fn owes_timed_sync(&self) -> bool {
+        self.fsync() == Fsync::EverySecond
+            && !self.sync_thread_is_busy
+            && self.progress.synced < self.progress.written
+    }
+
+    fn start_due_sync(&mut self) {
+        if self.owes_timed_sync() && Instant::now() >= self.next_sync {
+            self.next_sync = Instant::now() + SYNC_INTERVAL;
+            match self.writer.sync_ticket() {
+                Ok(ticket) => self.sync_thread_is_busy = self.tickets.send(ticket).is_ok(),
+                Err(error) => self.publish(Some(error)),
+            }
+        }
+    }
+
+    /// Tells the event loop how things stand, with at most one wake-up.
+    fn publish(&mut self, failure: Option<io::Error>) {
+        let sizes = self.writer.sizes();
+        self.shared.current_bytes.store(sizes.current, Ordering::Relaxed);
+        self.shared.baseline_bytes.store(sizes.baseline, Ordering::Relaxed);
+        let needs_rewrite = self.writer.coverage() == Coverage::Broken && !self.writer.is_rewriting();
+        let mut changed = self.shared.needs_rewrite.swap(needs_rewrite, Ordering::AcqRel) != needs_rewrite;
+        let failure = failure.map(|error| error.to_string());
+        if failure != self.failure {
+            self.shared.failure.lock().clone_from(&failure);
+            self.shared.is_failing.store(failure.is_some(), Ordering::Release);
+            (self.failure, changed) = (failure, true);
+        }
+        if self.store_offsets() || changed {
+            (self.wake)();
+        }
+    }
+
+    fn publish_offsets(&mut self) {
+        if self.store_offsets() {
+            (self.wake)();
+        }
+    }
+
+    /// Returns whether any offset moved.
+    fn store_offsets(&mut self) -> bool {
+        let Some(progress) = self.writer.progress() else { return false };
+        self.shared.written.store(progress.written, Ordering::Release);
+        self.shared.synced.store(progress.synced, Ordering::Release);
+        let acknowledged = if self.fsync() == Fsync::Always { progress.synced } else { progress.written };
+        let earlier = self.shared.acknowledged.fetch_max(acknowledged, Ordering::AcqRel);
+        mem::replace(&mut self.progress, progress) != progress || earlier < acknowledged
+    }
+}

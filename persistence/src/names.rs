@@ -1,0 +1,43 @@
+use std::path::PathBuf;
+
+/// Where a server keeps its files. All but `folder` are plain names.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Names {
+    /// `dir`
+    pub folder: PathBuf,
+    /// `dbfilename`
+    pub snapshot: String,
+    /// `appenddirname`
+    pub log_folder: String,
+    /// `appendfilename`
+    pub log: String,
+}
+
+impl Names {
+    /// Redis's default names.
+    pub fn in_folder(folder: impl Into<PathBuf>) -> Self {
+        Self {
+            folder: folder.into(),
+            snapshot: "dump.rdb".into(),
+            log_folder: "appendonlydir".into(),
+            log: "appendonly.aof".into(),
+        }
+    }
+
+    pub fn snapshot_path(&self) -> PathBuf {
+        self.folder.join(&self.snapshot)
+    }
+
+    pub fn log_folder_path(&self) -> PathBuf {
+        self.folder.join(&self.log_folder)
+    }
+
+    pub fn manifest_path(&self) -> PathBuf {
+        self.log_folder_path().join(format!("{}.manifest", self.log))
+    }
+
+    /// The log of Redis 6 and earlier.
+    pub(crate) fn single_log_path(&self) -> PathBuf {
+        self.folder.join(&self.log)
+    }
+}

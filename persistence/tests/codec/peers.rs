@@ -1,0 +1,63 @@
+//! Files that Redis 8.8, Valkey 9.1 and the first Slabline wrote.
+
+use slabline_persistence::rdb::ErrorKind;
+
+use crate::model::{Owned, fixture, load, restore, sample};
+
+const PEERS: [&str; 2] = ["redis", "valkey"];
+
+#[test]
+fn every_encoding_of_the_peers_loads() {
+    for peer in PEERS {
+        for (name, has_idle) in [("packed", true), ("plain", false)] {
+            let mut data = load(&fixture(&format!("{peer}/{name}.rdb"))).unwrap();
+            for (attributes, _) in data.values_mut() {
+                assert_eq!(attributes.idle_secs.take().is_some(), has_idle);
+                assert_eq!(attributes.frequency.take().is_some(), !has_idle);
+            }
+            assert!(data == sample(), "{peer}/{name}");
+        }
+    }
+}
+
+#[test]
+fn our_first_files_load() {
+    let mut expected = sample();
+    assert!(load(&fixture("slabline/version-12.rdb")).unwrap() == expected);
+    expected.remove(&(0, "expiring".into()));
+    assert!(load(&fixture("slabline/version-9.rdb")).unwrap() == expected);
+}
+
+#[test]
+fn payloads_of_the_peers_restore() {
+    for peer in PEERS {
+        for key in ["text", "list", "ints64", "set", "hash", "zset", "expiring"] {
+            let value = restore(&fixture(&format!("{peer}/{key}.dump"))).unwrap();
+            assert!(value == sample()[&(0, key.into())].1, "{peer}/{key}");
+        }
+    }
+}
+
+#[test]
+fn a_cluster_nodes_slot_sizes_are_passed_over() {
+    for peer in PEERS {
+        let data = load(&fixture(&format!("{peer}/cluster.rdb"))).unwrap();
+        assert_eq!(data[&(0, "a".into())].1, Owned::String("1".into()));
+    }
+}
+
+#[test]
+fn what_we_lack_is_named() {
+    let library = r##"Slabline cannot load the function library "#!lua name=tools""##;
+    for (name, message) in [
+        ("redis/stream", r#"key "events": Slabline cannot load a stream"#),
+        ("valkey/stream", r#"key "events": Slabline cannot load a stream"#),
+        ("redis/array", r#"key "cells": Slabline cannot load an array"#),
+        ("redis/function", library),
+        ("valkey/function", library),
+    ] {
+        let error = load(&fixture(&format!("{name}.rdb"))).unwrap_err();
+        assert!(matches!(*error.kind, ErrorKind::Unsupported(_)));
+        assert!(error.to_string().ends_with(message), "{error}");
+    }
+}
