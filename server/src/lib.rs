@@ -13,6 +13,7 @@ pub mod glob;
 pub mod lcs;
 pub mod logging;
 pub mod net;
+pub mod rdb_value;
 mod stopwatch;
 #[allow(unsafe_code)]
 pub mod system;

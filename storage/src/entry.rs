@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::collections::{HashMut, ListMut, SetMut, SortedSetMut};
+use crate::collections::{HashMut, Hold, ListMut, SetMut, SortedSetMut};
 use crate::element::{int_width, parse_int, write_int};
 use crate::heap::Object;
 use crate::item::{Item, OwnedItem, WrongType};
@@ -180,9 +180,7 @@ impl Entry<'_> {
             }
             object => self.set_object(object, item.deadline_ms.into()),
         }
-        if let Some(due_ms) = self.item().and_then(Item::field_deadline_ms) {
-            self.keyspace.wheel.file(self.key.hash, due_ms, self.common.now_ms);
-        }
+        self.watch_field_deadlines();
         self.set_stamp(item.stamp.unwrap_or_else(|| self.common.clock.new_stamp(&self.common.settings)));
     }
 
@@ -191,6 +189,28 @@ impl Entry<'_> {
         match item {
             Some(item) => self.put(item),
             None => _ = self.remove(),
+        }
+    }
+
+    /// Tells expiry of the fields of a hash that has come whole.
+    #[inline]
+    pub(crate) fn watch_field_deadlines(&mut self) {
+        if let Some(due_ms) = self.item().and_then(Item::field_deadline_ms) {
+            self.remind_at(due_ms);
+        }
+    }
+
+    /// Sets the record of use to whichever of the two figures the eviction policy keeps, if it is given.
+    #[inline]
+    pub fn set_usage(&mut self, idle_secs: Option<u64>, frequency: Option<u8>) {
+        let clock = &self.common.clock;
+        let stamp = if self.common.settings.policy.counts_frequency() {
+            frequency.map(|frequency| clock.frequency_stamp(frequency))
+        } else {
+            idle_secs.map(|secs| clock.stamp_of_idle_seconds(secs))
+        };
+        if let Some(stamp) = stamp {
+            self.set_stamp(stamp);
         }
     }
 

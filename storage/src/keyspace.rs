@@ -71,6 +71,8 @@ pub struct Keyspace {
     pub rebuild_cursor: Option<u32>,
     /// How many hashes with field deadlines the last rebuild found.
     pub timed_hashes: usize,
+    /// Whether a field of a hash has had a deadline here.
+    pub has_field_deadlines: bool,
     /// The bucket at which eviction samples next.
     pub eviction_hand: usize,
 }

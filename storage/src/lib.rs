@@ -26,7 +26,8 @@ mod value;
 mod wheel;
 
 pub use collections::{
-    Direction, Draft, End, Hash, HashMut, Holder, List, ListMut, Set, SetMut, SortedSet, SortedSetMut,
+    Builder, Collection, Direction, Draft, End, Hash, HashMut, Holder, List, ListMut, Repeated, Set, SetMut,
+    SortedSet, SortedSetMut,
 };
 pub use element::{Element, Text, parse_int};
 pub use entry::{Entry, Expiry};

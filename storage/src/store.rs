@@ -225,6 +225,11 @@ impl Store {
         }
     }
 
+    /// Whether any hash may have a field with a deadline. Once true, it stays so until a flush.
+    pub fn has_field_deadlines(&self) -> bool {
+        self.keyspaces.iter().any(|keyspace| keyspace.has_field_deadlines)
+    }
+
     /// The first step of looking up many keys at once: call it for each, then [`Self::prefetch_items`].
     #[inline(always)]
     pub fn prefetch_bucket(&self, hash: KeyHash) {

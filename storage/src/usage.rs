@@ -71,6 +71,16 @@ impl UsageClock {
         (self.tick as u32).wrapping_sub(idle_ticks) & STAMP_MASK
     }
 
+    /// The inverse of [`Self::idle_seconds`], up to half the stamp's range so that it has room to age.
+    pub fn stamp_of_idle_seconds(&self, seconds: u64) -> u32 {
+        let second = self.second.saturating_sub(seconds);
+        let now = Milestone { first_tick: self.tick, second: self.second };
+        let later = self.milestones.partition_point(|milestone| milestone.second < second);
+        let after = self.milestones.get(later).unwrap_or(&now);
+        let idle_ticks = self.tick - after.first_tick + (after.second - second);
+        self.idle_stamp(idle_ticks.min(u64::from(STAMP_MASK / 2)) as u32)
+    }
+
     /// The stamp of an item that is being used.
     #[inline(always)]
     pub fn used(&self, stamp: u32, settings: &Settings, rng: &mut fastrand::Rng) -> u32 {

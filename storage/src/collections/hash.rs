@@ -24,13 +24,17 @@ pub(crate) struct LargeHash {
 }
 
 impl LargeHash {
+    pub fn with_capacity(len: usize) -> Self {
+        Self { fields: Table::with_capacity(len), deadlines: None }
+    }
+
     #[inline]
     pub fn memory_bytes(&self) -> usize {
         self.fields.memory_bytes() + self.deadlines.as_deref().map_or(0, ScoreIndex::memory_bytes)
     }
 
     #[inline]
-    fn set_deadline(&mut self, field: Element<'_>, deadline_ms: Option<i64>) {
+    pub fn set_deadline(&mut self, field: Element<'_>, deadline_ms: Option<i64>) {
         if deadline_ms.is_none() && self.deadlines.is_none() {
             return;
         }
@@ -164,6 +168,17 @@ impl<'a> Hash<'a> {
         })
     }
 
+    /// Fields with their values and deadlines.
+    pub fn iter_with_deadlines(self) -> impl Iterator<Item = (Element<'a>, Element<'a>, Option<i64>)> {
+        let mut timed = match self.0 {
+            HashForm::Packed(run, 3) => run,
+            _ => Run::default(),
+        };
+        self.iter().map(move |(field, value)| {
+            (field, value, timed.pop_group(3).map_or_else(|| self.deadline_ms(field), packed_deadline))
+        })
+    }
+
     /// Visits about `count` fields from `cursor` on, and returns the next cursor. A small hash is visited whole.
     pub fn scan(self, cursor: u64, count: usize, mut visit: impl FnMut(Element<'a>, Element<'a>)) -> u64 {
         let HashForm::Large(hash) = self.0 else {
@@ -216,7 +231,7 @@ impl<H: Holder> HashMut<H> {
 
     fn make_large(&mut self, capacity: usize) {
         let HashForm::Packed(run, arity) = self.view().0 else { return };
-        let mut hash = LargeHash { fields: Table::with_capacity(capacity), deadlines: None };
+        let mut hash = LargeHash::with_capacity(capacity);
         for entry in packed_entries(run, arity) {
             hash.fields.insert(entry.pair().into());
             hash.set_deadline(entry.pair().0, packed_deadline(entry));

@@ -72,6 +72,7 @@ impl Hold for Entry<'_> {
     }
 
     fn remind_at(&mut self, due_ms: i64) {
+        self.keyspace.has_field_deadlines = true;
         self.keyspace.wheel.file(self.key.hash, due_ms, self.common.now_ms);
     }
 
@@ -155,7 +156,7 @@ impl<H: Hold> Packed<'_, H> {
     }
 }
 
-fn count_bytes(count: usize) -> [u8; 2] {
+pub(super) fn count_bytes(count: usize) -> [u8; 2] {
     u16::try_from(count).expect("the packed limits are bounded").to_le_bytes()
 }
 

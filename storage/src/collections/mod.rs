@@ -7,6 +7,7 @@
 //! Each type has a view for reading, such as [`Hash`], and an editor, such as [`HashMut`]. An editor
 //! creates the key with its first element, converts it as it grows, and deletes it with its last.
 
+mod builder;
 mod hash;
 mod holder;
 mod int_set;
@@ -19,8 +20,10 @@ mod sorted_set;
 mod table;
 mod tree;
 
+pub use builder::{Builder, Collection, Repeated};
 pub use hash::{Hash, HashMut};
 pub(crate) use hash::{HashForm, LargeHash};
+pub(crate) use holder::Hold;
 pub use holder::{Draft, Holder};
 pub(crate) use int_set::IntSet;
 pub use list::{End, List, ListMut};

@@ -24,6 +24,13 @@ impl Page {
         page
     }
 
+    /// As [`Self::of`], without decoding, for a run that is no part of a longer one.
+    pub fn of_whole(run: Run<'_>) -> Self {
+        let (mut page, bytes) = (Self::default(), run.whole_bytes());
+        page.splice(0..1, bytes.len(), run.len(), |room| room.copy_from_slice(bytes));
+        page
+    }
+
     /// The number of elements, without touching them.
     #[inline(always)]
     pub fn len(&self) -> usize {

@@ -184,6 +184,13 @@ impl<'a> Run<'a> {
         Self { bytes: self.bytes, span }
     }
 
+    /// The bytes of a run that is no part of a longer one.
+    #[inline]
+    pub fn whole_bytes(&self) -> &'a [u8] {
+        debug_assert_eq!(self.byte_len() + 1, self.bytes.len());
+        self.bytes
+    }
+
     #[inline]
     pub fn byte_len(&self) -> usize {
         self.span.end.offset - self.span.start.offset

@@ -140,6 +140,11 @@ impl ScoreIndex {
         let tree = Tree::from_elements(elements);
         let mut table = Table::with_capacity(tree.len());
         table.extend(Elements::of_tree(&tree, 0..tree.len(), Direction::Forward));
+        Self::from_parts(table, tree)
+    }
+
+    /// From a table and a tree of the same entries.
+    pub fn from_parts(table: Table<2>, tree: Tree<ByScore>) -> Self {
         Self { table, tree, detached: Vec::new(), detached_bytes: 0 }
     }
 

@@ -107,7 +107,21 @@ fn child_at<S: Shape>(children: &[Tree<S>], len: usize, rank: usize) -> (usize, 
 
 impl<S: Shape> Tree<S> {
     /// Builds a tree with full pages from the elements of entries that are in order.
-    pub fn from_elements<'a>(mut elements: impl Iterator<Item = Element<'a>>) -> Self {
+    pub fn from_elements<'a>(elements: impl Iterator<Item = Element<'a>>) -> Self {
+        Self::from_leaves(Self::leaves(elements))
+    }
+
+    /// As [`Self::leaves`], with a plain copy of a whole run that fits one page.
+    pub fn leaves_of(run: Run<'_>) -> Vec<Self> {
+        if run.len() > 0 && run.byte_len() < S::PAGE_BYTES {
+            vec![Body::Leaf(Page::of_whole(run)).into()]
+        } else {
+            Self::leaves(run)
+        }
+    }
+
+    /// Packs the elements of entries into full pages.
+    pub fn leaves<'a>(mut elements: impl Iterator<Item = Element<'a>>) -> Vec<Self> {
         let (mut level, mut waiting, mut waiting_bytes) = (Vec::new(), Vec::new(), 0);
         loop {
             let whole = waiting.len();
@@ -120,9 +134,13 @@ impl<S: Shape> Tree<S> {
             }
             waiting_bytes += entry_bytes;
             if is_end {
-                break;
+                return level;
             }
         }
+    }
+
+    /// Joins leaves that are in order.
+    pub fn from_leaves(mut level: Vec<Self>) -> Self {
         while level.len() > 1 {
             let mut nodes = level.into_iter().peekable();
             let next_branch =
