@@ -5,8 +5,9 @@ mod bits;
 mod commands;
 pub mod config;
 pub mod decimal;
+pub mod durability;
 pub mod engine;
-mod error;
+pub mod error;
 #[cfg(test)]
 mod generated;
 pub mod glob;

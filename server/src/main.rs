@@ -43,7 +43,6 @@ fn serve(mut config: Config) -> Result<(), Box<dyn Error>> {
         let written = fs::write(path, format!("{}\n", process::id()));
         written.inspect_err(|error| log::warn!("Cannot write pidfile {}: {error}", path.display())).is_ok()
     });
-    log::info!("Slabline {VERSION}. Ready to accept connections on {}", event_loop.addresses().join(", "));
     event_loop.run()?;
     pidfile.map(fs::remove_file).transpose()?;
     log::info!("Stopped");

@@ -132,6 +132,12 @@ impl<'a> Item<'a> {
         self.chunk.len() + objects + INDEX_BYTES + self.due_ms().map_or(0, |_| WHEEL_BYTES)
     }
 
+    /// The size of a collection that is too large to be packed, or else zero.
+    #[inline]
+    pub fn frozen_collection_bytes(self) -> usize {
+        self.object().filter(|object| !matches!(object, Object::Bytes(..))).map_or(0, Object::memory_bytes)
+    }
+
     /// A copy that outlives the item and never changes. A large value is shared, not copied.
     pub fn to_owned(self) -> OwnedItem {
         let contents = match self.object() {

@@ -41,9 +41,14 @@ impl Journal {
         self.write_count
     }
 
+    /// Counts a change to something that is kept beside the keys.
+    pub fn count_write(&mut self) {
+        self.write_count += 1;
+    }
+
     /// Records these events from now on, and no others.
-    pub fn listen_to(&mut self, events: &[Event]) {
-        self.interest = events.iter().fold(0, |bits, &event| bits | 1 << event as u8);
+    pub fn listen_to<'a>(&mut self, events: impl IntoIterator<Item = &'a Event>) {
+        self.interest = events.into_iter().fold(0, |bits, &event| bits | 1 << event as u8);
     }
 
     #[inline(always)]
@@ -81,6 +86,17 @@ impl Journal {
             let [key, field] = names.clone().map(|name| &self.names[name]);
             Change { event: *event, db: *db, key, field }
         })
+    }
+
+    /// Takes the records out, to be read while the store is in use. [`Self::give_back`] keeps their memory.
+    pub fn take(&mut self) -> Self {
+        Self { records: std::mem::take(&mut self.records), names: std::mem::take(&mut self.names), ..*self }
+    }
+
+    pub fn give_back(&mut self, cleared: Self) {
+        if self.is_empty() {
+            (self.records, self.names) = (cleared.records, cleared.names);
+        }
     }
 
     pub fn clear(&mut self) {

@@ -5,7 +5,7 @@
 //! by whichever comes first: the walk over the slab's pages, or a change to the item. New items are
 //! born saved. Saving copies a chunk, and freezes a large value without copying it.
 
-use crate::heap::Heap;
+use crate::heap::{Heap, Object};
 use crate::item::Item;
 use crate::keyspace::Keyspace;
 use crate::layout;
@@ -40,17 +40,24 @@ pub struct SavedItems {
     /// The database and the length of each chunk.
     heads: Vec<(u32, u32)>,
     heap: Heap,
+    pinned_bytes: usize,
 }
 
 impl SavedItems {
-    /// The bytes that were copied.
-    pub fn copied_bytes(&self) -> usize {
-        self.chunks.len()
+    /// The memory that these items keep from being freed. A large collection counts for little, since a
+    /// writer leaves most of its pages shared.
+    #[inline]
+    pub fn pinned_bytes(&self) -> usize {
+        self.pinned_bytes
     }
 
-    /// The bytes of large values, which are shared with the store until it changes them.
-    pub fn frozen_bytes(&self) -> usize {
-        self.heap.memory_bytes()
+    /// Takes the items, and leaves room for as many again.
+    pub fn take(&mut self) -> Self {
+        let (chunks, heads) = (
+            Vec::with_capacity(self.chunks.len().min(1 << 18)),
+            Vec::with_capacity(self.heads.len().min(1 << 14)),
+        );
+        std::mem::replace(self, Self { chunks, heads, ..Self::default() })
     }
 
     /// Each item with the number of its database.
@@ -62,12 +69,19 @@ impl SavedItems {
     }
 
     #[inline]
-    fn push(&mut self, db: usize, item: Item<'_>) {
+    pub fn push(&mut self, db: usize, item: Item<'_>) {
+        self.pinned_bytes += item.chunk.len() + size_of::<(u32, u32)>();
         let start = self.chunks.len();
         self.chunks.extend_from_slice(item.chunk);
         self.heads.push((db as u32, item.chunk.len() as u32));
         for id in layout::object_id_ranges(item.chunk) {
-            let frozen = self.heap.insert(item.heap.get(&item.chunk[id.clone()]).clone());
+            let object = item.heap.get(&item.chunk[id.clone()]);
+            self.pinned_bytes += if let Object::Bytes(..) = object {
+                object.memory_bytes()
+            } else {
+                object.memory_bytes().min(1 << 16)
+            };
+            let frozen = self.heap.insert(object.clone());
             self.chunks[start..][id].copy_from_slice(&frozen);
         }
     }
@@ -147,7 +161,9 @@ impl Store {
 
     /// Saves nothing more. The walk must still be stepped to its end, to leave every bit the same.
     pub fn abandon_snapshot(&mut self) {
-        self.common.snapshot.abandoned = true;
+        if std::mem::replace(&mut self.common.snapshot.abandoned, true) {
+            return;
+        }
         self.common.reclaimer.discard(std::mem::take(&mut self.common.snapshot.saved));
     }
 }

@@ -195,6 +195,12 @@ impl Store {
         &mut self.common.journal
     }
 
+    /// See [`Journal::write_count`].
+    #[inline]
+    pub fn write_count(&self) -> u64 {
+        self.common.journal.write_count()
+    }
+
     pub fn reclaimer(&mut self) -> &mut Reclaimer {
         &mut self.common.reclaimer
     }
@@ -313,6 +319,18 @@ impl Store {
     pub fn contains(&mut self, key: Key<'_>) -> bool {
         let (keyspace, common) = self.parts();
         keyspace.find_live(key, common).is_some()
+    }
+
+    /// Reads a key without any effect: one that has expired is not seen, but not removed either.
+    #[inline]
+    pub fn inspect(&self, key: Key<'_>) -> Option<Item<'_>> {
+        self.inspect_in(self.selected(), key)
+    }
+
+    pub fn inspect_in(&self, db: usize, key: Key<'_>) -> Option<Item<'_>> {
+        let keyspace = &self.keyspaces[db];
+        Some(keyspace.contents.item(keyspace.find(key)?.chunk))
+            .filter(|item| !item.has_expired(self.common.expiry_ms))
     }
 
     /// Makes a key recently used, whatever [`Self::count_lookups_as_use`] says. True if it exists.

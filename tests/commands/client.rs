@@ -128,7 +128,7 @@ fn no_touch_and_memory_usage_leave_a_key_idle() {
     let mut conversation = Conversation::new();
     let mut idle_after = |text| {
         conversation.play(text);
-        conversation.engine.store.idle_seconds(Key::new(b"k")).unwrap()
+        conversation.store.idle_seconds(Key::new(b"k")).unwrap()
     };
     assert!(idle_after("SET k v\n@advance 10000ms\nMEMORY USAGE k\nCLIENT NO-TOUCH on\nGET k") >= 9);
     assert_eq!(idle_after("CLIENT NO-TOUCH off\nGET k"), 0);

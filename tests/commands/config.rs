@@ -36,7 +36,7 @@ fn rewrite_saves_a_change_in_the_file() {
     let (mut conversation, file) = (Conversation::new(), tempfile::NamedTempFile::new().unwrap());
     conversation.play("CONFIG REWRITE => -ERR The server is running without a config file");
     fs::write(&file, "# Mine\ntimeout 1\n").unwrap();
-    conversation.engine.server.config.file = Some(file.path().into());
+    conversation.server.config.file = Some(file.path().into());
     conversation.play("CONFIG SET timeout 7\nCONFIG REWRITE => +OK");
     assert_eq!(fs::read_to_string(&file).unwrap(), "# Mine\ntimeout 7\n");
 }

@@ -97,9 +97,9 @@ fn shutdown_stops_only_when_it_can_do_what_was_asked() {
             SHUTDOWN SAVE         => -ERR Errors trying to SHUTDOWN. Check logs.
         "#,
         );
-        assert!(!conversation.engine.server.stopping);
+        assert!(!conversation.server.is_stopping());
         conversation.play(&format!("{stop} =>\nPING =>"));
-        assert!(conversation.engine.server.stopping);
+        assert!(conversation.server.is_stopping());
     }
 }
 

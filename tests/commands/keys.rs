@@ -216,9 +216,9 @@ fn only_lookups_that_read_count_as_hits_or_misses() {
         ("KEYS k", 0, 0),
         ("DEL k none", 0, 0),
     ] {
-        conversation.engine.store.reset_stats();
+        conversation.store.reset_stats();
         conversation.run(request);
-        let stats = conversation.engine.store.stats();
+        let stats = conversation.store.stats();
         assert_eq!((stats.hits, stats.misses), (hits, misses), "{request}");
     }
 }

@@ -20,4 +20,5 @@ mod sorted_set_algebra;
 mod sorted_sets;
 mod strings;
 mod substrings;
+mod transaction;
 mod transcript;

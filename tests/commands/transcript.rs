@@ -5,14 +5,19 @@
 //! b> GET k            => "a b"     the same from another client, named b
 //! INFO server         => "# Se...  `...` stands for any text
 //! RPUSH l x                        no reply is given, but it must not be an error
+//! b>                  => :1        what b has been sent since; after `=>`, nothing means no reply
 //! @advance 501ms                   moves the clock, and lets background work finish
+//! @hang-up b                       ends b's connection
 //! @restart                         goes on with a server that has only the log of this one
 //! ```
 
 use std::collections::HashMap;
 
 use slabline::config::Config;
-use slabline::engine::{ClientKey, Engine, Peer, Progress};
+use std::sync::Arc;
+use slabline::engine::{ClientKey, Engine, NoSockets, Peer, Progress, Replayer, Server};
+use slabline_persistence::disk::SimDisk;
+use slabline_storage::Store;
 use slabline_protocol::{split_words, write_request};
 use slabline_test_support::Reply;
 
@@ -25,16 +30,40 @@ pub fn transcript(text: &str) {
 }
 
 pub struct Conversation {
-    pub engine: Engine,
+    pub store: Store,
+    pub server: Server,
     clients: HashMap<String, ClientKey>,
     log: Vec<u8>,
 }
 
 impl Conversation {
     pub fn new() -> Self {
-        let mut engine = Engine::new(Config::default(), START_MS * 1000);
-        engine.server.effects.set_wanted(true, &mut engine.store);
-        Self { engine, clients: HashMap::new(), log: Vec::new() }
+        let mut config = Config::default();
+        (config.appendonly, config.save) = (false, Vec::new());
+        Self::start(config, START_MS * 1000, Vec::new())
+    }
+
+    /// The effect stream is kept here, in place of a log on disk.
+    fn start(config: Config, now_us: i64, log: Vec<u8>) -> Self {
+        let disk = SimDisk::new(0, &config.dir).shared();
+        let (store, server) = Server::new(config, now_us, disk, Arc::new(|| {}));
+        let mut started = Self { store, server, clients: HashMap::new(), log: Vec::new() };
+        started.store.pause_expiry(true);
+        started.work(|engine| Replayer::default().run(engine, &log)).expect("the log replays");
+        started.store.pause_expiry(false);
+        started.server.effects.set_wanted(true);
+        started.server.update_listeners(&mut started.store);
+        Self { log, ..started }
+    }
+
+    fn work<T>(&mut self, work: impl FnOnce(&mut Engine<'_>) -> T) -> T {
+        work(&mut Engine { store: &mut self.store, server: &mut self.server, sockets: &mut NoSockets })
+    }
+
+    /// Ends a client's connection.
+    pub fn hang_up(&mut self, name: &str) {
+        let client = self.server.clients.check_out(self.clients.remove(name).unwrap()).unwrap();
+        self.server.disconnect(client, &mut self.store);
     }
 
     #[track_caller]
@@ -42,7 +71,9 @@ impl Conversation {
         for line in text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
             if let Some(ms) = line.strip_prefix("@advance ").and_then(|span| span.strip_suffix("ms")) {
                 self.advance(ms.parse().unwrap());
-            } else if line == "@restart" {
+            } else if let Some(name) = line.strip_prefix("@hang-up ") {
+ self.hang_up(name);
+} else if line == "@restart" {
                 self.restart();
             } else {
                 self.converse(line);
@@ -52,7 +83,7 @@ impl Conversation {
 
     #[track_caller]
     fn converse(&mut self, line: &str) {
-        let named = line.split_once("> ").filter(|(name, _)| name.len() == 1);
+        let named = line.split_once(">").filter(|(name, _)| name.len() == 1 && *name != "=");
         let (client, line) = named.unwrap_or(("a", line));
         let (request, expected) =
             line.split_once("=>").map_or((line, None), |(left, right)| (left, Some(right.trim())));
@@ -85,21 +116,21 @@ impl Conversation {
     /// Returns all the replies that the client is owed after this input.
     fn feed(&mut self, name: &str, mut input: &[u8]) -> Vec<Reply> {
         let peer = || Peer { address: format!("{name}:0"), is_local: true, ..Peer::default() };
-        let key = *self.clients.entry(name.into()).or_insert_with(|| self.engine.connect(peer()).unwrap());
+        let key = *self.clients.entry(name.into()).or_insert_with(|| self.server.connect(peer()).unwrap());
         let mut output = Vec::new();
         loop {
-            self.engine.server.clients.get_mut(key).unwrap().input.receive(&mut Vec::new(), |buffer| {
+            self.server.clients.get_mut(key).unwrap().input.receive(&mut Vec::new(), |buffer| {
                 let len = input.len().min(buffer.capacity() - buffer.len());
                 buffer.extend_from_slice(input.split_off(..len).unwrap());
             });
-            self.engine.run_inputs(&[key], &mut Vec::new());
+            self.work(|engine| engine.run_inputs(&[key], &mut Vec::new()));
             self.write_log();
-            let client = self.engine.server.clients.get_mut(key).unwrap();
+            let client = self.server.clients.get_mut(key).unwrap();
             client.reply.pieces().for_each(|piece| output.extend_from_slice(&piece));
             let len = client.reply.len();
             client.reply.advance(len, drop);
             if client.session.is_closing()
-                || (input.is_empty() && client.session.progress == Progress::Starved)
+                || (input.is_empty() && matches!(client.session.progress, Progress::Starved | Progress::Blocked))
             {
                 break;
             }
@@ -116,33 +147,24 @@ impl Conversation {
     }
 
     fn write_log(&mut self) {
-        let effects = &mut self.engine.server.effects;
-        self.log.extend(effects.take(Vec::new()));
+        let effects = &mut self.server.effects;
+        effects.hand_over(|units| self.log.append(units));
         effects.logged_offset = effects.offset();
     }
 
     pub fn advance(&mut self, ms: i64) {
-        self.engine.set_time(self.engine.server.now_us + ms * 1000);
-        self.engine.end_turn();
-        while self.engine.has_pending_work() {
-            self.engine.end_turn();
-        }
+        self.server.set_time(self.server.now_us + ms * 1000, &mut self.store);
+        self.work(|engine| {
+            engine.end_turn();
+            while engine.has_pending_work() {
+                engine.end_turn();
+            }
+        });
         self.write_log();
     }
 
     pub fn restart(&mut self) {
-        let server = &self.engine.server;
-        let config = Config::clone(&server.config);
-        let mut engine = Engine::new(Config::default(), server.now_us);
-        engine.store.pause_expiry(true);
-        let mut restarted = Self { engine, clients: HashMap::new(), log: Vec::new() };
-        let errors: Vec<_> = restarted.feed("log", &self.log).into_iter().filter(Reply::is_error).collect();
-        assert!(errors.is_empty(), "the log does not replay: {errors:?}");
-        let Engine { store, server, .. } = &mut restarted.engine;
-        store.pause_expiry(false);
-        server.reconfigure(config, store).unwrap();
-        server.effects.set_wanted(true, store);
-        *self = Self { log: std::mem::take(&mut self.log), ..restarted };
+        *self = Self::start(self.server.config.clone(), self.server.now_us, std::mem::take(&mut self.log));
     }
 }
 

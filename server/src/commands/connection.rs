@@ -16,7 +16,7 @@ const HANDSHAKE: u32 = NO_SCRIPT | ANY_TIME | FAST | NO_AUTH | WHILE_BUSY;
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "connection", categories: category::CONNECTION, rows: &[
-    row("ping", -1, FAST, ping).tips(&["request_policy:all_shards", "response_policy:all_succeeded"])
+    row("ping", -1, FAST | WHILE_SUBSCRIBED, ping).tips(&["request_policy:all_shards", "response_policy:all_succeeded"])
         .doc("1.0.0", "[message]", "Answers PONG, or the message."),
     row("echo", 2, ANY_TIME | FAST, echo)
         .doc("1.0.0", "message", "Answers with the message."),
@@ -27,9 +27,9 @@ pub const FAMILY: Family = Family { group: "connection", categories: category::C
         .doc("1.0.0", "[username] password", "Logs in. The only user is called default."),
     row("select", 2, ANY_TIME | FAST, select)
         .doc("1.0.0", "index", "Switches this connection to another database."),
-    row("reset", 1, HANDSHAKE, reset)
+    row("reset", 1, HANDSHAKE | NEVER_QUEUED | WHILE_SUBSCRIBED, reset)
         .doc("6.2.0", "", "Makes this connection like a new one: RESP2, database 0, no name, logged out."),
-    row("quit", -1, HANDSHAKE, quit)
+    row("quit", -1, HANDSHAKE | NEVER_QUEUED | WHILE_SUBSCRIBED, quit)
         .doc("1.0.0", "", "Closes this connection once its replies are sent."),
 ]};
 
@@ -68,7 +68,7 @@ fn hello(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     if let Some((user, password)) = login {
         log_in(cx, user, password)?;
     }
-    if cx.server.demands_password(cx.session) {
+    if cx.session.needs_password(&cx.server.config) {
         return Err(Error::fixed(
             "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> \
              AUTH <user> <pass> option can be used to authenticate the client and select the RESP protocol \
@@ -167,6 +167,8 @@ fn select(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 }
 
 fn reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.end_transaction();
+    cx.session.mode -= Mode::NO_REPLIES | Mode::SKIP_REPLY;
     cx.select(0);
     cx.reply.version = Version::Resp2;
     cx.session.name = Vec::new();

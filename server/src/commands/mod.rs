@@ -22,6 +22,7 @@ mod list;
 mod list_search;
 mod memory;
 mod object;
+mod persistence;
 mod random;
 mod ranks;
 mod scan;
@@ -34,6 +35,7 @@ mod sorted_set;
 mod string;
 mod subsequence;
 mod substring;
+mod transaction;
 
 use crate::table::Family;
 
@@ -59,9 +61,11 @@ pub static FAMILIES: &[Family] = &[
     sort::FAMILY,
     object::FAMILY,
     database::FAMILY,
+    transaction::FAMILY,
     connection::FAMILY,
     client::FAMILY,
     server::FAMILY,
+    persistence::FAMILY,
     info::FAMILY,
     config::FAMILY,
     memory::FAMILY,

@@ -1,6 +1,7 @@
 //! The server's clock, and stopping it.
 
 use super::prelude::*;
+use crate::durability::Shutdown;
 use crate::engine::Mode;
 
 /// The tips of a command that a cluster client sends to every node.
@@ -12,7 +13,7 @@ pub const FAMILY: Family = Family { group: "server", categories: 0, rows: &[
         .doc("2.6.0", "", "Returns the Unix time, as seconds and microseconds."),
     row("shutdown", -1, ADMIN | NO_SCRIPT | ANY_TIME | NO_MULTI | WHILE_BUSY, shutdown)
         .doc("1.0.0", "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]",
-            "Stops the server. Data cannot be saved yet, so SAVE fails unless FORCE is given."),
+            "Stops the server. It saves a snapshot first if there are save points, and goes on if that fails."),
 ]};
 
 fn time(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
@@ -41,12 +42,13 @@ fn shutdown(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     if abort {
         return Err(Error::fixed("ERR No shutdown in progress."));
     }
-    if save && !force {
-        log::warn!("Not stopping: SHUTDOWN SAVE asks for a snapshot, which Slabline cannot write yet");
-        return Err(Error::fixed("ERR Errors trying to SHUTDOWN. Check logs."));
+    if let Some(busy) = cx.server.busy.filter(|_| !no_save) {
+        return Err(busy.error());
     }
     log::info!("Received SHUTDOWN; stopping");
-    cx.server.stopping = true;
+    if !cx.engine().shut_down(Shutdown { saves: (save || no_save).then_some(save), is_forced: force }) {
+        return Err(Error::fixed("ERR Errors trying to SHUTDOWN. Check logs."));
+    }
     cx.session.mode |= Mode::CLOSING;
     Ok(())
 }

@@ -151,12 +151,14 @@ impl Default for Config {
             zset_max_listpack_entries: 128,
             zset_max_listpack_value: 64,
 
-            save: Vec::new(),
+            save: [(3600, 1), (300, 100), (60, 10_000)]
+                .map(|(secs, changes)| SavePoint { secs, changes })
+                .into(),
             dbfilename: "dump.rdb".into(),
             rdbcompression: true,
             rdbchecksum: true,
             stop_writes_on_bgsave_error: true,
-            appendonly: false,
+            appendonly: true,
             appendfsync: AppendFsync::EverySecond,
             appendfilename: "appendonly.aof".into(),
             appenddirname: "appendonlydir".into(),

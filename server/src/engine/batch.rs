@@ -6,7 +6,7 @@ use std::ops::Range;
 use slabline_protocol::{Limits, Parsed, Partial, ProtocolError, parse_request, parse_whole_array};
 use slabline_storage::{Key, KeyHash, Store};
 
-use super::Context;
+use super::{Context, Mode, Server};
 use crate::table::flags::{BRIEF, FAST};
 use crate::table::{Command, TABLE};
 
@@ -170,7 +170,7 @@ impl<'a> Requests<'a> {
         position: &mut usize,
         turn_end: u64,
     ) -> bool {
-        let times_together = cx.server.slow_ticks >= cx.server.stopwatch.ticks_in(BRIEF_BATCH_US);
+        let times_together = cx.server.times_brief_commands_together();
         let (requests, mut first_untimed) = (&self.requests[which], 0);
         for (number, request) in requests.iter().enumerate() {
             let args = &self.args[request.args.clone()];
@@ -183,11 +183,19 @@ impl<'a> Requests<'a> {
                 continue;
             }
             cx.charge_time(requests[first_untimed..=number].iter().map(|request| request.command), args);
-            (first_untimed, *position) = (number + 1, request.end);
+            let ran = number + usize::from(!cx.session.mode.contains(Mode::POSTPONED));
+            (first_untimed, *position) = (ran, requests[..ran].last().map_or(*position, |last| last.end));
             if must_pause || cx.last_tick > turn_end {
                 return false;
             }
         }
         true
+    }
+}
+
+impl Server {
+    #[inline]
+    pub fn times_brief_commands_together(&self) -> bool {
+        self.slow_ticks >= self.stopwatch.ticks_in(BRIEF_BATCH_US)
     }
 }

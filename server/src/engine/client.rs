@@ -2,12 +2,16 @@
 
 use slabline_protocol::Reply;
 
+use super::blocking::Blocked;
 use super::clients::ClientKey;
 use super::input::Input;
+use super::transaction::Transaction;
 use super::turn::Progress;
-use crate::config::Config;
+use crate::config::{Config, OutputLimit};
+use crate::error::Error;
 use crate::table::Command;
 
+#[derive(Default)]
 pub struct Client {
     pub session: Session,
     pub input: Input,
@@ -18,7 +22,7 @@ impl Client {
     /// The bytes of its buffers.
     #[inline]
     pub fn memory_bytes(&self) -> usize {
-        self.input.memory_bytes() + self.reply.memory_bytes()
+        self.input.memory_bytes() + self.reply.memory_bytes() + self.session.transaction.memory_bytes()
     }
 }
 
@@ -44,6 +48,19 @@ bitflags::bitflags! {
         const CLOSING = 1 << 1;
         /// Is closed without sending anything more.
         const KILLED = 1 << 2;
+        const MULTI = 1 << 3;
+        /// Its command waits for a key, or for the server's own work.
+        const BLOCKED = 1 << 4;
+        /// Its next command waits for a gate to open.
+        const POSTPONED = 1 << 5;
+        /// It is the log, whose commands were admitted when they first ran.
+        const REPLAYING = 1 << 6;
+        const SUBSCRIBED = 1 << 7;
+        const NO_REPLIES = 1 << 8;
+        const SKIP_REPLY = 1 << 9;
+
+        /// No command runs in these.
+        const HALTED = Self::CLOSING.bits() | Self::KILLED.bits() | Self::BLOCKED.bits() | Self::POSTPONED.bits();
     }
 }
 
@@ -56,6 +73,12 @@ pub struct Session {
     pub mode: Mode,
     pub progress: Progress,
     pub db: usize,
+    pub transaction: Transaction,
+    pub blocked: Option<Box<Blocked>>,
+    /// The first error of a replay.
+    pub replay_error: Option<Error>,
+    /// Whether it is listed to be given a turn.
+    pub is_woken: bool,
     pub name: Vec<u8>,
     pub library_name: Vec<u8>,
     pub library_version: Vec<u8>,
@@ -74,6 +97,8 @@ pub struct Session {
     pub awaited_offset: u64,
     /// It took the store further past its limit, and waits until the excess is back down to this.
     pub awaited_excess_bytes: Option<usize>,
+    /// It made a snapshot that is already behind save more, and waits for that to catch up.
+    pub awaits_snapshot: bool,
     /// Since when its output has been past the soft limit.
     pub over_soft_limit_ms: Option<i64>,
     /// Its share of [`super::Clients::memory_bytes`].
@@ -81,6 +106,12 @@ pub struct Session {
 }
 
 impl Session {
+    #[inline]
+    pub fn output_limit<'a>(&self, config: &'a Config) -> &'a OutputLimit {
+        let limits = &config.output_limits;
+        if self.mode.contains(Mode::SUBSCRIBED) { &limits.pubsub } else { &limits.normal }
+    }
+
     #[inline]
     pub fn needs_password(&self, config: &Config) -> bool {
         self.mode.contains(Mode::UNAUTHENTICATED) && !config.requirepass.is_empty()

@@ -1,10 +1,12 @@
 //! All clients, and the budget that their buffers share.
 
-use slab::Slab;
-use slabline_protocol::Reply;
+use std::collections::VecDeque;
 
+use slab::Slab;
+use slabline_protocol::{Reply, Version};
+
+use super::Context;
 use super::client::{Client, Mode, Peer, Session};
-use super::input::Input;
 
 /// A client's place among those connected. It is reused after a disconnect.
 pub type ClientKey = usize;
@@ -16,7 +18,9 @@ pub struct Clients {
     last_id: u64,
     memory_bytes: usize,
     budget_bytes: usize,
-    woken: Vec<ClientKey>,
+    woken: VecDeque<ClientKey>,
+    /// Pushes for clients that are checked out, which must follow the reply that is being written.
+    deferred: Vec<(ClientKey, Vec<u8>)>,
 }
 
 impl Clients {
@@ -54,16 +58,13 @@ impl Clients {
             last_active_ms: now_ms,
             ..Session::default()
         };
-        self.slots.insert(Some(Box::new(Client {
-            session,
-            input: Input::default(),
-            reply: Reply::default(),
-        })))
+        self.slots.insert(Some(Box::new(Client { session, ..Client::default() })))
     }
 
     pub(super) fn remove(&mut self, client: &Client) {
         self.memory_bytes -= client.session.counted_bytes;
         self.slots.remove(client.session.key);
+        self.deferred.retain(|(key, _)| *key != client.session.key);
     }
 
     #[inline]
@@ -90,12 +91,37 @@ impl Clients {
 
     /// Gives a client a turn, because something other than its socket has made work for it.
     pub fn wake(&mut self, key: ClientKey) {
-        self.woken.push(key);
+        if self.get_mut(key).is_none_or(|client| !std::mem::replace(&mut client.session.is_woken, true)) {
+            self.woken.push_back(key);
+        }
+    }
+
+    /// Sends a client something that is not the reply to its command. `write` is given its output, or
+    /// for a client that is running a command, a stand-in that speaks `running_version`.
+    #[inline]
+    pub fn push(&mut self, key: ClientKey, running_version: Version, write: impl FnOnce(&mut Reply)) {
+        if let Some(client) = self.get_mut(key) {
+            let before = client.reply.memory_bytes();
+            write(&mut client.reply);
+            let grown = client.reply.memory_bytes().saturating_sub(before);
+            client.session.counted_bytes += grown;
+            self.memory_bytes += grown;
+            self.wake(key);
+        } else {
+            let mut stand_in = Reply::default();
+            stand_in.version = running_version;
+            write(&mut stand_in);
+            self.deferred.push((key, stand_in.pieces().flat_map(|piece| piece.to_vec()).collect()));
+        }
     }
 
     #[inline]
     pub fn take_woken(&mut self) -> Option<ClientKey> {
-        self.woken.pop()
+        let key = self.woken.pop_front()?;
+        if let Some(client) = self.get_mut(key) {
+            client.session.is_woken = false;
+        }
+        Some(key)
     }
 
     /// Disconnects a client other than the one that is checked out.
@@ -126,5 +152,16 @@ impl Clients {
             killed += 1;
         }
         killed
+    }
+}
+
+impl Context<'_> {
+    /// Adds what was pushed to this client while its command ran.
+    #[inline]
+    pub(super) fn take_deferred_pushes(&mut self) {
+        if !self.server.clients.deferred.is_empty() && self.server.atomic_depth == 0 {
+            let own = self.server.clients.deferred.extract_if(.., |(key, _)| *key == self.session.key);
+            own.for_each(|(_, push)| self.reply.raw(&push));
+        }
     }
 }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use slabline_protocol::Reply;
 use slabline_storage::{Blob, Element, Entry, Expiry, Store, Str};
 
-use super::{Client, Server, Session};
+use super::{Client, Engine, Server, Session, Sockets};
 use crate::table::{Command, TABLE};
 
 pub struct Context<'a> {
@@ -13,6 +13,7 @@ pub struct Context<'a> {
     pub reply: &'a mut Reply,
     pub session: &'a mut Session,
     pub server: &'a mut Server,
+    pub(super) sockets: &'a mut dyn Sockets,
     /// The command that is running.
     pub command: &'static Command,
     pub source: Source<'a>,
@@ -22,30 +23,39 @@ pub struct Context<'a> {
     pub(super) has_logged: bool,
 }
 
-impl<'a> Context<'a> {
+impl Engine<'_> {
     #[inline]
-    pub(super) fn new(
-        store: &'a mut Store,
-        server: &'a mut Server,
-        client: &'a mut Client,
-        source: Option<&'a Blob>,
-    ) -> Self {
-        let Client { session, reply, .. } = client;
-        store.select(session.db);
-        store.count_lookups_as_use(!session.no_touch);
-        session.last_active_ms = store.now_ms();
+    pub(super) fn context<'a>(&'a mut self, client: &'a mut Client, source: Option<&'a Blob>) -> Context<'a> {
+        let (Self { store, server, sockets }, Client { session, reply, .. }) = (self, client);
+        session.last_active_ms = server.now_ms();
         reply.set_limit(server.output_limit_bytes(session));
-        let command = &TABLE.commands()[0];
-        Self {
+        let (command, source) = (&TABLE.commands()[0], Source(source));
+        let mut cx = Context {
             store,
             reply,
             session,
             server,
+            sockets: *sockets,
             command,
-            source: Source(source),
+            source,
             last_tick: 0,
             has_logged: false,
-        }
+        };
+        cx.resume();
+        cx
+    }
+}
+
+impl Context<'_> {
+    /// Sets the store up for this client, after another has used it.
+    #[inline]
+    pub(super) fn resume(&mut self) {
+        self.store.select(self.session.db);
+        self.store.count_lookups_as_use(!self.session.no_touch);
+    }
+
+    pub fn engine(&mut self) -> Engine<'_> {
+        Engine { store: self.store, server: self.server, sockets: self.sockets }
     }
 
     /// Switches the client to a database that exists.

@@ -1,46 +1,122 @@
-//! The dispatcher: the one way in which a command runs, wherever it came from.
+//! The dispatcher: the one way in which a command runs, whether it comes from a socket, a transaction,
+//! a script or the log.
 
+use slabline_protocol::Reply;
 use slabline_storage::KeyHash;
 
-use super::{Context, Mode, Server, Session};
+use super::admission::Verdict;
+use super::{Context, Mode};
 use crate::args::Args;
 use crate::error::{Error, Outcome};
-use crate::table::flags::{GROWS, NO_AUTH, SKIP_SLOWLOG, WRITE};
-use crate::table::{Command, TABLE};
+use crate::table::Command;
+use crate::table::flags::{GROWS, MAY_WRITE, SKIP_SLOWLOG, WRITE};
 
 impl Context<'_> {
     /// Checks a request, runs it, and replies. `command` is what the table resolved it to.
     #[inline(always)]
     pub fn dispatch(&mut self, command: Option<&'static Command>, request: &[&[u8]], hashes: &[KeyHash]) {
         self.session.last_command = command;
-        let Some(command) = command else { return self.refuse_unknown(request) };
+        match command {
+            Some(command) if self.is_ordinary() && command.accepts_len(request.len()) => {
+                match self.make_room(command, request) {
+                    Ok(()) => self.run(command, request, hashes),
+                    Err(error) => self.reject(Some(command), &error),
+                }
+            }
+            _ => self.dispatch_with_care(command, request, hashes),
+        }
+    }
+
+    /// Whether neither the client nor the server is in a state that changes how commands are handled.
+    #[inline(always)]
+    fn is_ordinary(&self) -> bool {
+        self.session.mode.is_empty() & self.server.gates.is_empty()
+    }
+
+    #[inline(never)]
+    fn dispatch_with_care(
+        &mut self,
+        command: Option<&'static Command>,
+        request: &[&[u8]],
+        hashes: &[KeyHash],
+    ) {
+        let (start, was_skipping) = (self.reply.mark(), self.session.mode.contains(Mode::SKIP_REPLY));
         match self.admit(command, request) {
-            Ok(()) => self.run(command, request, hashes),
+            Ok(Verdict::Run(command)) => {
+                self.session.mode.remove(Mode::SKIP_REPLY);
+                self.run_observed(command, request, hashes);
+            }
+            Ok(Verdict::Queue(command)) => {
+                self.session.mode.remove(Mode::SKIP_REPLY);
+                self.session.transaction.push(command, request, hashes);
+                self.reply.raw(b"+QUEUED\r\n");
+            }
+            Ok(Verdict::Postpone) => return self.postpone(),
+            Err(error) => {
+                self.session.mode.remove(Mode::SKIP_REPLY);
+                self.reject(command, &error);
+            }
+        }
+        let turns_replies_on = || command.is_some_and(|command| command.name == "client|reply");
+        if self.session.mode.contains(Mode::NO_REPLIES) || (was_skipping && !turns_replies_on()) {
+            self.reply.discard_since(start);
+        }
+        self.take_deferred_pushes();
+    }
+
+    /// Runs a command for a script, with its reply going to `reply`.
+    pub fn call(&mut self, command: &'static Command, request: &[&[u8]], reply: &mut Reply) {
+        std::mem::swap(self.reply, reply);
+        self.run_nested(command, request, &[]);
+        std::mem::swap(self.reply, reply);
+    }
+
+    /// Runs a command inside the running one.
+    #[inline]
+    pub fn run_nested(&mut self, command: &'static Command, request: &[&[u8]], hashes: &[KeyHash]) {
+        let outer = self.command;
+        match self.admit_nested(command, request) {
+            Ok(()) => self.run_observed(command, request, hashes),
             Err(error) => {
                 self.server.stats.commands[command.id].rejected += 1;
                 self.fail(&error);
             }
         }
+        self.command = outer;
+    }
+
+    /// Makes all that `work` changes one transaction: in the log, and for clients that are blocked.
+    #[inline]
+    pub fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.server.atomic_depth += 1;
+        let outcome = work(self);
+        self.server.atomic_depth -= 1;
+        outcome
+    }
+
+    /// Whether the command is part of a transaction or a script.
+    #[inline]
+    pub fn is_nested(&self) -> bool {
+        self.server.atomic_depth > 0
+    }
+
+    /// As [`Self::run`], and then shows the command to those who follow commands, not changes.
+    #[inline(never)]
+    pub(super) fn run_observed(&mut self, command: &'static Command, request: &[&[u8]], hashes: &[KeyHash]) {
+        self.run(command, request, hashes);
     }
 
     #[inline(always)]
-    fn admit(&mut self, command: &Command, request: &[&[u8]]) -> Outcome {
-        if !command.accepts_len(request.len()) {
-            return Err(Error::arity(command.name));
-        }
-        if !self.session.mode.is_empty() {
-            self.admit_in_mode(command)?;
-        }
-        if command.is(GROWS) {
-            self.store.make_room(|| request.iter().map(|arg| arg.len()).sum())?;
-        }
-        Ok(())
-    }
-
-    #[cold]
-    fn admit_in_mode(&mut self, command: &Command) -> Outcome {
-        if self.server.demands_password(self.session) && !command.is(NO_AUTH) {
-            return Err(Error::NOT_AUTHENTICATED);
+    pub(super) fn make_room(&mut self, command: &Command, request: &[&[u8]]) -> Outcome {
+        if command.is(GROWS | MAY_WRITE) {
+            let room = self.store.make_room(|| request.iter().map(|arg| arg.len()).sum());
+            // Evictions are no part of the command.
+            if !self.store.journal().is_empty() {
+                self.server.follow_changes(self.store, None);
+            }
+            if command.is(GROWS) {
+                room?;
+            }
         }
         Ok(())
     }
@@ -49,23 +125,40 @@ impl Context<'_> {
     fn run(&mut self, command: &'static Command, request: &[&[u8]], hashes: &[KeyHash]) {
         self.command = command;
         let writes_before = self.store.journal().write_count();
-        let outcome = (command.handler)(self, Args::new(request, hashes, command.first_arg));
-        if self.server.effects.is_wanted() {
-            let wrote = command.is(WRITE) && self.store.journal().write_count() != writes_before;
-            self.finish_effects(wrote.then_some(request));
-        }
-        if let Err(error) = outcome {
+        if let Err(error) = (command.handler)(self, Args::new(request, hashes, command.first_arg)) {
             self.server.stats.commands[command.id].failed += 1;
             self.fail(&error);
         }
         self.server.stats.commands[command.id].calls += 1;
         self.session.commands_run += 1;
+        if self.server.has_listeners {
+            let wrote = command.is(WRITE) && self.store.journal().write_count() != writes_before;
+            self.finish(command, request, wrote);
+        }
+    }
+
+    /// Lets everybody who listens know what the command did.
+    #[inline(never)]
+    fn finish(&mut self, command: &'static Command, request: &[&[u8]], wrote: bool) {
+        if !std::mem::take(&mut self.has_logged) && wrote && self.is_logging() {
+            self.append_effect(request);
+        }
+        self.server.follow_changes(self.store, Some((command, request, self.session)));
+        if self.server.atomic_depth == 0 {
+            if self.server.blocking.has_ready_keys() {
+                self.engine().serve_blocked();
+                self.resume();
+            }
+            if self.session.mode.is_empty() {
+                self.take_deferred_pushes();
+            }
+        }
     }
 
     /// Shares the time since the last call among the commands that have run in it. If that was long, the
     /// slow log gets `request`, the last of them.
     #[inline]
-    pub(super) fn charge_time(
+    pub fn charge_time(
         &mut self,
         commands: impl ExactSizeIterator<Item = Option<&'static Command>>,
         request: &[&[u8]],
@@ -73,15 +166,16 @@ impl Context<'_> {
         let now = self.server.stopwatch.now();
         let ticks = now.saturating_sub(std::mem::replace(&mut self.last_tick, now));
         let share = ticks / commands.len() as u64;
-        let last = commands.inspect(|command| {
-            if let Some(command) = command {
-                self.server.stats.commands[command.id].ticks += share;
-            }
-        });
-        if let Some(Some(command)) = last.last()
-            && ticks >= self.server.slow_ticks
+        let mut last = None;
+        for command in commands {
+            last = command.inspect(|command| self.server.stats.commands[command.id].ticks += share);
+        }
+        if ticks >= self.server.slow_ticks
+            && let Some(command) = last
             && !command.is(SKIP_SLOWLOG)
             && command.accepts_len(request.len())
+            && !self.session.mode.intersects(Mode::BLOCKED | Mode::POSTPONED | Mode::REPLAYING)
+            && (self.session.transaction.is_empty() || command.name == "multi")
         {
             let duration_us = self.server.stopwatch.micros(ticks);
             self.server.slowlog.record(command, request, self.session, self.server.now_us, duration_us);
@@ -93,42 +187,23 @@ impl Context<'_> {
     pub fn fail(&mut self, error: &Error) {
         self.server.stats.count_error(error.code());
         self.reply.error(error.text());
+        if self.session.mode.contains(Mode::REPLAYING) {
+            self.session.replay_error.get_or_insert_with(|| error.clone());
+        }
     }
 
+    /// Refuses a command that has not run. That dooms an open transaction.
     #[cold]
-    fn refuse_unknown(&mut self, request: &[&[u8]]) {
-        // A web page can make a browser send an HTTP request here, with commands in its body.
-        if [&b"post"[..], b"host:"].iter().any(|http| request[0].eq_ignore_ascii_case(http)) {
-            self.server.stats.http_requests += 1;
-            if self.server.stats.http_requests.is_power_of_two() {
-                log::warn!("Closing client {}: it sent an HTTP request", self.session.peer.address);
-            }
-            self.session.mode |= Mode::KILLED;
-        } else {
-            self.fail(&TABLE.unknown(request));
+    fn reject(&mut self, command: Option<&Command>, error: &Error) {
+        if let Some(command) = command {
+            self.server.stats.commands[command.id].rejected += 1;
         }
-    }
-}
-
-impl Server {
-    #[inline]
-    pub fn demands_password(&self, session: &Session) -> bool {
-        session.needs_password(&self.config)
-    }
-
-    /// The most input that may wait for a client.
-    #[inline]
-    pub fn input_limit_bytes(&self, session: &Session) -> usize {
-        if self.demands_password(session) { 1 << 20 } else { self.config.client_query_buffer_limit }
-    }
-
-    /// The length at which a client's output is thrown away and the client closed.
-    #[inline]
-    pub fn output_limit_bytes(&self, session: &Session) -> usize {
-        let budget = if session.no_evict { usize::MAX } else { self.clients.budget_bytes() };
-        match self.config.output_limits.normal.hard_bytes {
-            0 => budget,
-            hard_bytes => budget.min(hard_bytes as usize),
+        if command.is_some_and(|command| command.name == "exec") {
+            self.end_transaction();
+            let cause = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
+            return self.fail(&Error::quoting("EXECABORT Transaction discarded because of: ", cause, ""));
         }
+        self.session.transaction.is_doomed |= self.session.mode.contains(Mode::MULTI);
+        self.fail(error);
     }
 }

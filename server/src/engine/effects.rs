@@ -2,11 +2,16 @@
 //!
 //! A command that changed something is appended as it came, unless its handler gave something else with
 //! [`Context::log`] because it depends on time or chance. Keys that expire or are evicted become `DEL`.
+//! Several effects of one command, transaction or script are a unit, between `MULTI` and `EXEC`.
 
+use slabline_persistence::log::write_select;
 use slabline_protocol::write_request;
 use slabline_storage::{Event, Store};
 
 use super::Context;
+
+const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
+const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
 
 #[derive(Default)]
 pub struct Effects {
@@ -15,6 +20,11 @@ pub struct Effects {
     /// The length of the stream before `pending`.
     taken_bytes: u64,
     selected: Option<usize>,
+    /// Where the open unit begins in `pending`, and how many effects it has.
+    unit_start: usize,
+    unit_len: usize,
+    /// How many of the journal's changes have been appended.
+    pub(super) journal_position: usize,
     /// How much of the stream is as safe as the config promises. Replies to later writes are held.
     pub logged_offset: u64,
 }
@@ -25,15 +35,15 @@ impl Effects {
         self.wanted
     }
 
-    /// Starts or stops the stream.
-    pub fn set_wanted(&mut self, wanted: bool, store: &mut Store) {
+    /// Starts or stops the stream. [`super::Server::update_listeners`] must follow.
+    pub fn set_wanted(&mut self, wanted: bool) {
         self.wanted = wanted;
+        self.restate_database();
+    }
+
+    /// Makes the next effect name its database, as the first in a file must.
+    pub fn restate_database(&mut self) {
         self.selected = None;
-        store.journal().listen_to(if wanted {
-            &[Event::Expired, Event::Evicted, Event::FieldExpired]
-        } else {
-            &[]
-        });
     }
 
     /// The length of the stream so far.
@@ -42,32 +52,51 @@ impl Effects {
         self.taken_bytes + self.pending.len() as u64
     }
 
-    /// Takes what has been appended, and goes on in the empty buffer `next`.
-    pub fn take(&mut self, next: Vec<u8>) -> Vec<u8> {
-        self.taken_bytes = self.offset();
-        std::mem::replace(&mut self.pending, next)
+    /// Gives `take` all whole units, in a buffer that it must leave empty. An open unit stays.
+    #[inline]
+    pub fn hand_over(&mut self, take: impl FnOnce(&mut Vec<u8>)) {
+        let open =
+            self.pending.split_off(if self.unit_len > 0 { self.unit_start } else { self.pending.len() });
+        self.taken_bytes += self.pending.len() as u64;
+        take(&mut self.pending);
+        self.pending.extend(open);
+        self.unit_start = 0;
     }
 
     #[inline]
     fn append(&mut self, db: usize, request: &[&[u8]]) {
         if self.selected.replace(db) != Some(db) {
-            write_request(&mut self.pending, &[b"SELECT", itoa::Buffer::new().format(db).as_bytes()]);
+            write_select(&mut self.pending, db);
         }
+        if self.unit_len == 0 {
+            self.unit_start = self.pending.len();
+        }
+        self.unit_len += 1;
         write_request(&mut self.pending, request);
+    }
+
+    #[inline]
+    pub(super) fn end_unit(&mut self, is_atomic: bool) {
+        if std::mem::take(&mut self.unit_len) > 1 && is_atomic {
+            self.pending.splice(self.unit_start..self.unit_start, MULTI.iter().copied());
+            self.pending.extend_from_slice(EXEC);
+        }
     }
 
     /// Appends the removals that the store made of its own accord.
     #[inline]
-    pub fn append_removals(&mut self, store: &mut Store) {
+    pub(super) fn append_removals(&mut self, store: &mut Store) {
         let journal = store.journal();
-        if !journal.is_empty() {
-            for change in journal.changes() {
-                match change.event {
-                    Event::FieldExpired => self.append(change.db, &[b"HDEL", change.key, change.field]),
-                    _ => self.append(change.db, &[b"DEL", change.key]),
-                }
+        if !self.wanted || journal.is_empty() {
+            return;
+        }
+        for change in journal.changes().skip(self.journal_position) {
+            self.journal_position += 1;
+            match change.event {
+                Event::Expired | Event::Evicted => self.append(change.db, &[b"DEL", change.key]),
+                Event::FieldExpired => self.append(change.db, &[b"HDEL", change.key, change.field]),
+                _ => {}
             }
-            journal.clear();
         }
     }
 }
@@ -88,19 +117,12 @@ impl Context<'_> {
         }
     }
 
-    fn append_effect(&mut self, request: &[&[u8]]) {
+    pub(super) fn append_effect(&mut self, request: &[&[u8]]) {
         let effects = &mut self.server.effects;
         // The command saw these keys gone, so they go first.
         effects.append_removals(self.store);
         effects.append(self.store.selected(), request);
+        // The log takes whole units, so reaching any offset inside this one means having all of it.
         self.session.awaited_offset = effects.offset();
-    }
-
-    /// Ends a command; `write` is its request, if it changed anything.
-    pub(super) fn finish_effects(&mut self, write: Option<&[&[u8]]>) {
-        match (write, std::mem::take(&mut self.has_logged)) {
-            (Some(request), false) => self.append_effect(request),
-            _ => self.server.effects.append_removals(self.store),
-        }
     }
 }

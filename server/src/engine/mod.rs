@@ -1,37 +1,69 @@
 //! The server without its sockets: it is handed bytes and the time, and leaves replies in each client.
 
+mod admission;
 mod batch;
+mod blocking;
+mod changes;
 mod client;
 mod clients;
 mod context;
 mod dispatch;
 mod effects;
 mod input;
+mod key_clients;
+mod replay;
 pub mod slowlog;
 pub mod stats;
 mod tasks;
+mod transaction;
 mod turn;
 
+pub use admission::{Busy, Gates};
+pub use blocking::Wait;
 pub use client::{Client, Mode, Peer, Session};
 pub use clients::{ClientKey, Clients};
 pub use context::{Context, ReplyStored, Source};
 pub use effects::Effects;
 pub use input::Input;
+pub use replay::Replayer;
 use slabline_storage::{PackedLimits, Settings, Store};
 use slowlog::Slowlog;
 use stats::Stats;
 pub use turn::Progress;
 
 use crate::config::Config;
+use crate::durability::{Durability, Wake};
 use crate::net::Listeners;
 use crate::stopwatch::Stopwatch;
 use crate::system;
+use slabline_persistence::disk::Disk;
+use std::sync::Arc;
 
-pub struct Engine {
-    pub store: Store,
-    pub server: Server,
-    group: turn::Group,
-    tasks: tasks::Schedule,
+/// The store and the server at work. It only borrows them, so that a long script can let the loop in again.
+pub struct Engine<'a> {
+    pub store: &'a mut Store,
+    pub server: &'a mut Server,
+    pub sockets: &'a mut dyn Sockets,
+}
+
+/// The little that commands need of the network.
+pub trait Sockets {
+    /// False if the client has hung up, even if the loop has not heard yet.
+    fn is_connected(&mut self, client: ClientKey) -> bool;
+
+    /// Gives ready connections one turn, without waiting.
+    fn serve_while_busy(&mut self, store: &mut Store, server: &mut Server);
+}
+
+/// For an engine that is driven by hand.
+pub struct NoSockets;
+
+impl Sockets for NoSockets {
+    fn is_connected(&mut self, _: ClientKey) -> bool {
+        true
+    }
+
+    fn serve_while_busy(&mut self, _: &mut Store, _: &mut Server) {}
 }
 
 /// All that commands can reach besides the store and their own client.
@@ -48,15 +80,31 @@ pub struct Server {
     pub now_us: i64,
     pub started_us: i64,
     pub run_id: String,
-    pub stopping: bool,
+    pub durability: Durability,
+    pub gates: Gates,
+    pub blocking: blocking::Blocking,
+    pub watchers: transaction::Watchers,
+    pub busy: Option<Busy>,
+    /// Asks the script that is busy to stop.
+    pub kill_script: bool,
+    /// Whether anybody follows what commands do.
+    has_listeners: bool,
+    /// How many transactions and scripts are running, one inside the other.
+    atomic_depth: usize,
+    postponed: Vec<ClientKey>,
+    spare_transaction: transaction::Transaction,
+    group: turn::Group,
+    tasks: tasks::Schedule,
     /// `slowlog-log-slower-than`, on the stopwatch.
     slow_ticks: u64,
 }
 
-impl Engine {
-    pub fn new(config: Config, now_us: i64) -> Self {
+impl Server {
+    /// An empty store, and the server for it. Its files are on `disk`, and `wake` interrupts the loop's sleep.
+    pub fn new(config: Config, now_us: i64, disk: Arc<dyn Disk>, wake: Wake) -> (Store, Self) {
         let mut store = Store::new(config.databases);
-        let mut server = Server {
+        let mut server = Self {
+            durability: Durability::new(disk, wake, now_us / 1000),
             config,
             clients: Clients::default(),
             effects: Effects::default(),
@@ -67,23 +115,36 @@ impl Engine {
             now_us,
             started_us: now_us,
             run_id: std::iter::repeat_with(|| fastrand::digit(16)).take(40).collect(),
-            stopping: false,
+            gates: Gates::empty(),
+            blocking: Default::default(),
+            watchers: Default::default(),
+            busy: None,
+            kill_script: false,
+            has_listeners: false,
+            atomic_depth: 0,
+            postponed: Vec::new(),
+            spare_transaction: Default::default(),
+            group: Default::default(),
+            tasks: Default::default(),
             slow_ticks: u64::MAX,
         };
         server.apply_config(&mut store);
-        store.set_time(now_us / 1000);
-        Self { store, server, group: turn::Group::default(), tasks: tasks::Schedule::default() }
+        server.set_time(now_us, &mut store);
+        (store, server)
     }
 
+    /// For the store, time stands still during a script.
     #[inline]
-    pub fn set_time(&mut self, now_us: i64) {
-        self.server.now_us = now_us;
-        self.store.set_time(now_us / 1000);
+    pub fn set_time(&mut self, now_us: i64, store: &mut Store) {
+        self.now_us = now_us;
+        if self.busy.is_none() {
+            store.set_time(now_us / 1000);
+        }
     }
 
     /// Admits a connection, or gives the error to send before closing it.
     pub fn connect(&mut self, peer: Peer) -> Result<ClientKey, &'static str> {
-        let Server { config, clients, stats, .. } = &mut self.server;
+        let Self { config, clients, stats, .. } = self;
         let refusal = if clients.len() >= config.maxclients {
             Some(TOO_MANY_CLIENTS)
         } else {
@@ -95,14 +156,18 @@ impl Engine {
         }
         stats.connections_received += 1;
         let mode = if config.requirepass.is_empty() { Mode::empty() } else { Mode::UNAUTHENTICATED };
-        Ok(clients.add(peer, mode, self.store.now_ms()))
+        Ok(clients.add(peer, mode, self.now_us / 1000))
     }
 
     /// Forgets a client that was checked out.
-    pub fn disconnect(&mut self, client: Box<Client>) {
-        self.server.clients.remove(&client);
+    pub fn disconnect(&mut self, mut client: Box<Client>, store: &mut Store) {
+        self.forget_blocked(&mut client.session, store);
+        self.unwatch(&client.session, store);
+        self.postponed.retain(|&key| key != client.session.key);
+        self.durability.forget_client(client.session.key);
+        self.clients.remove(&client);
         let bytes = client.memory_bytes();
-        self.store.reclaimer().discard_buffer(client, bytes);
+        store.reclaimer().discard_buffer(client, bytes);
     }
 }
 
@@ -129,6 +194,7 @@ impl Server {
                 return Err(crate::config::set_failure("maxclients", &reason));
             }
         }
+        self.durability.prepare_for(&self.config, &config)?;
         if let Some(listeners) = &mut self.listeners {
             listeners.rebind(&self.config, &config)?;
         }

@@ -58,6 +58,12 @@ impl Stats {
         Self { commands: vec![CommandStats::default(); TABLE.id_count()], ..Self::default() }
     }
 
+    /// The commands of the log were counted when they first ran.
+    pub fn forget_commands(&mut self) {
+        self.commands.fill(CommandStats::default());
+        self.samples.clear();
+    }
+
     pub fn count_error(&mut self, code: &[u8]) {
         self.errors += 1;
         if let Some(count) = self.errors_by_code.get_mut(code) {

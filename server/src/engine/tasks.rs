@@ -9,7 +9,7 @@ use std::time::Duration;
 use slabline_storage::{Load, Store};
 
 use super::stats::RATE_WINDOW_MS;
-use super::{Engine, Server};
+use super::{Engine, Gates, Mode, Server};
 
 const SLICE_US: u64 = 250;
 const CLIENTS_SHARE_US: u64 = 4 * SLICE_US;
@@ -51,17 +51,17 @@ fn elapses(last_ms: &mut i64, interval_ms: i64, now_ms: i64) -> bool {
     elapsed
 }
 
-impl Engine {
+impl Engine<'_> {
     /// Runs a slice if clients have had their share since the last.
     #[inline]
     pub fn between_clients(&mut self) {
-        self.server.stats.evicted_clients += self.server.clients.enforce_budget();
-        if self.tasks.pending {
-            let stopwatch = &self.server.stopwatch;
-            let share_us = if self.tasks.behind { SLICE_US } else { CLIENTS_SHARE_US };
-            if stopwatch.now() > self.tasks.last_slice_end + stopwatch.ticks_in(share_us) {
-                self.run_slice();
-            }
+        let Server { stats, clients, tasks, stopwatch, durability, .. } = &mut *self.server;
+        stats.evicted_clients += clients.enforce_budget();
+        let share_us = if tasks.behind { SLICE_US } else { CLIENTS_SHARE_US };
+        if (tasks.pending || durability.is_walking())
+            && stopwatch.now() > tasks.last_slice_end + stopwatch.ticks_in(share_us)
+        {
+            self.run_slice();
         }
     }
 
@@ -69,59 +69,77 @@ impl Engine {
     #[inline]
     pub fn end_turn(&mut self) -> Option<Duration> {
         self.server.stats.loop_turns += 1;
-        let now_ms = self.store.now_ms();
-        if elapses(&mut self.tasks.last_tick_ms, TICK_MS, now_ms) {
+        let now_ms = self.server.now_ms();
+        if elapses(&mut self.server.tasks.last_tick_ms, TICK_MS, now_ms) {
             self.tick(now_ms);
         }
-        if self.tasks.pending {
+        self.end_overdue_waits();
+        if self.server.tasks.pending || self.server.durability.is_walking() {
             self.run_slice();
         }
-        let wake_ms = if self.tasks.pending {
-            now_ms
-        } else if now_ms < self.tasks.last_command_ms + RATE_WINDOW_MS {
-            self.tasks.last_tick_ms + TICK_MS
+        self.tend_files();
+        let Server { tasks, blocking, now_us, .. } = &*self.server;
+        let wake_ms = if self.has_pending_work() {
+            Some(now_ms)
+        } else if now_ms < tasks.last_command_ms + RATE_WINDOW_MS {
+            Some(tasks.last_tick_ms + TICK_MS)
         } else {
             let timeouts_ms =
-                self.server.has_timeouts().then_some(self.tasks.last_timeout_check_ms + TIMEOUT_CHECK_MS);
-            let due_ms = self.store.next_expiry_ms().into_iter().chain(timeouts_ms).min()?;
-            // The wall clock can be set while we sleep.
-            due_ms.clamp(self.tasks.last_tick_ms + TICK_MS, now_ms + 10_000)
+                self.server.has_timeouts().then_some(tasks.last_timeout_check_ms + TIMEOUT_CHECK_MS);
+            let due_ms = [self.store.next_expiry_ms(), timeouts_ms, self.next_file_duty_ms()]
+                .into_iter()
+                .flatten()
+                .min();
+            due_ms.map(|due_ms| due_ms.max(tasks.last_tick_ms + TICK_MS))
         };
-        Some(Duration::from_millis((wake_ms - now_ms) as u64))
+        let wake_us = [wake_ms.map(|ms| ms.saturating_mul(1000)), blocking.next_deadline_us()]
+            .into_iter()
+            .flatten()
+            .min()?;
+        // The wall clock can be set while we sleep.
+        Some(Duration::from_micros((wake_us - now_us).clamp(0, 10_000_000) as u64))
     }
 
     /// Whether [`Self::end_turn`] has more to do at this time.
     pub fn has_pending_work(&self) -> bool {
-        self.tasks.pending
+        self.server.tasks.pending || self.server.durability.has_pending_work()
     }
 
     fn tick(&mut self, now_ms: i64) {
         let write_count = self.store.journal().write_count();
-        self.tasks.is_quiet = std::mem::replace(&mut self.tasks.write_count, write_count) == write_count;
-        self.tasks.pending = true;
+        self.server.tasks.is_quiet =
+            std::mem::replace(&mut self.server.tasks.write_count, write_count) == write_count;
+        self.server.tasks.pending = true;
+        self.start_due_file_work();
         self.server.stats.sample(now_ms);
-        self.server.used_memory_bytes(&self.store);
+        self.server.used_memory_bytes(self.store);
         if self.server.has_timeouts()
-            && elapses(&mut self.tasks.last_timeout_check_ms, TIMEOUT_CHECK_MS, now_ms)
+            && elapses(&mut self.server.tasks.last_timeout_check_ms, TIMEOUT_CHECK_MS, now_ms)
         {
             self.server.close_overdue_clients(now_ms);
         }
     }
 
     fn run_slice(&mut self) {
-        let Self { store, server, tasks, .. } = self;
+        let (store, server) = (&mut *self.store, &mut *self.server);
         let end = server.stopwatch.after_us(SLICE_US);
-        let load = if tasks.is_quiet { Load::Idle } else { Load::Busy };
+        let load = if server.tasks.is_quiet { Load::Idle } else { Load::Busy };
+        // Neither a load nor a pause may see keys go.
+        server.tasks.pending &=
+            !server.gates.intersects(Gates::LOADING | Gates::WRITES_PAUSED | Gates::ALL_PAUSED);
         loop {
-            tasks.pending = store.maintain(load);
-            tasks.last_slice_end = server.stopwatch.now();
-            if !tasks.pending || tasks.last_slice_end > end {
+            server.tasks.pending = server.tasks.pending && store.maintain(load);
+            let is_walking = server.durability.walk_step(store);
+            server.tasks.last_slice_end = server.stopwatch.now();
+            if !(server.tasks.pending || is_walking) || server.tasks.last_slice_end > end {
                 break;
             }
         }
-        server.effects.append_removals(store);
+        server.follow_changes(store, None);
         let is_late = |due_ms| due_ms < store.now_ms() - EXPIRY_LAG_MS;
-        tasks.behind = tasks.pending && (store.is_behind() || store.next_expiry_ms().is_some_and(is_late));
+        server.tasks.behind =
+            server.tasks.pending && (store.is_behind() || store.next_expiry_ms().is_some_and(is_late));
+        self.serve_blocked();
     }
 }
 
@@ -134,18 +152,21 @@ impl Server {
     }
 
     fn has_timeouts(&self) -> bool {
+        let limits = &self.config.output_limits;
+        let soft_limits = [limits.normal.soft_bytes, limits.pubsub.soft_bytes];
         let soft_limit_matters =
-            self.config.output_limits.normal.soft_bytes > 0 && self.clients.memory_bytes() > 0;
+            soft_limits.iter().any(|bytes| (1..=self.clients.memory_bytes() as u64).contains(bytes));
         (self.config.timeout_secs > 0 && !self.clients.is_empty()) || soft_limit_matters
     }
 
     /// Closes clients that have been idle, or past the soft output limit, for too long.
     fn close_overdue_clients(&mut self, now_ms: i64) {
-        let (timeout_ms, limit) =
-            (i64::from(self.config.timeout_secs) * 1000, &self.config.output_limits.normal);
+        let timeout_ms = i64::from(self.config.timeout_secs) * 1000;
         for key in self.clients.iter().map(|client| client.session.key).collect::<Vec<_>>() {
             let Some(client) = self.clients.get_mut(key) else { continue };
             let session = &mut client.session;
+            let limit = session.output_limit(&self.config);
+            let may_idle = session.mode.intersects(Mode::BLOCKED | Mode::POSTPONED | Mode::SUBSCRIBED);
             let is_over = limit.soft_bytes > 0 && client.reply.len() as u64 >= limit.soft_bytes;
             session.over_soft_limit_ms = session.over_soft_limit_ms.or(Some(now_ms)).filter(|_| is_over);
             if session
@@ -155,7 +176,7 @@ impl Server {
                 log::warn!("Closing client {}: its output stayed past the soft limit", session.peer.address);
                 self.stats.output_limit_disconnections += 1;
                 self.clients.kill(key);
-            } else if timeout_ms > 0 && now_ms - session.last_active_ms > timeout_ms {
+            } else if timeout_ms > 0 && !may_idle && now_ms - session.last_active_ms > timeout_ms {
                 log::debug!("Closing idle client {}", session.peer.address);
                 self.clients.kill(key);
             }

@@ -27,6 +27,10 @@ pub enum Progress {
     Yielded,
     /// It goes on once its output has been sent.
     Stalled,
+    /// It waits to be woken, and closing its side of the connection gives up the wait.
+    Blocked,
+    /// It waits to be woken when the disk has caught up.
+    Throttled,
 }
 
 /// A client's input, taken out of it so that parsed requests can borrow it while commands reach the client.
@@ -55,28 +59,29 @@ pub struct Group {
     requests: Requests<'static>,
 }
 
-impl Engine {
+impl Engine<'_> {
     /// Runs what each of these clients has sent, for as long as its share lasts, and leaves the outcome in
     /// its `progress`. The last one keeps `spare_output` to write into, until it is told to return it.
     pub fn run_inputs(&mut self, keys: &[ClientKey], spare_output: &mut Vec<u8>) {
-        let Group { mut turns, mut batches, requests } = mem::take(&mut self.group);
+        let Group { mut turns, mut batches, requests } = mem::take(&mut self.server.group);
         turns.extend(keys.iter().filter_map(|&key| self.begin_turn(key)));
         let mut requests = requests.recycle();
         for turn in &turns {
             if turn.db != self.store.selected() {
-                requests.prefetch(&mut self.store);
+                requests.prefetch(self.store);
                 self.store.select(turn.db);
             }
-            batches.push(requests.parse(turn.bytes(), turn.input.start, &turn.limits, &self.store));
+            batches.push(requests.parse(turn.bytes(), turn.input.start, &turn.limits, self.store));
         }
-        requests.prefetch(&mut self.store);
+        requests.prefetch(self.store);
 
         let (start_us, start_tick) = (self.server.now_us, self.server.stopwatch.now());
         let mut tick = start_tick;
         for (turn, batch) in turns.iter().zip(batches.drain(..)) {
             let Some(mut client) = self.server.clients.check_out(turn.key) else { continue };
             if tick - start_tick > self.server.stopwatch.ticks_in(TURN_US) {
-                self.set_time(start_us + self.server.stopwatch.micros(tick - start_tick) as i64);
+                self.server
+                    .set_time(start_us + self.server.stopwatch.micros(tick - start_tick) as i64, self.store);
             }
             client.reply.borrow_buffer(spare_output);
             tick = self.take_turn(&mut client, turn, batch, &mut requests, tick).max(tick);
@@ -87,26 +92,22 @@ impl Engine {
         }
         let requests = requests.recycle();
         if !turns.is_empty() {
-            self.tasks.note_commands(&self.store);
+            self.server.tasks.note_commands(self.store);
         }
         turns.drain(..).for_each(|turn| self.end_client_turn(turn));
-        self.group = Group { turns, batches, requests };
-    }
-
-    /// Whether the client has written something that the log does not hold yet.
-    #[inline]
-    pub fn output_is_held(&self, client: &Client) -> bool {
-        client.session.awaited_offset > self.server.effects.logged_offset
+        self.server.group = Group { turns, batches, requests };
     }
 
     /// `None` if the client has nothing that can run now.
     #[inline]
     fn begin_turn(&mut self, key: ClientKey) -> Option<Turn> {
-        let Server { clients, effects, config, .. } = &mut self.server;
+        let Server { clients, effects, config, durability, .. } = &mut *self.server;
         let Client { session, input, reply } = clients.get_mut(key)?;
         let limits = session.request_limits(config);
         let waits_for_room = |awaited| self.store.excess_bytes() > awaited && self.store.can_evict();
-        session.progress = if input.is_empty() {
+        session.progress = if session.mode.intersects(Mode::BLOCKED | Mode::POSTPONED) {
+            Progress::Blocked
+        } else if input.is_empty() {
             Progress::Starved
         } else if session.awaited_offset > effects.logged_offset
             || reply.is_longer_than(LONG_OUTPUT_BYTES)
@@ -115,6 +116,8 @@ impl Engine {
             Progress::Stalled
         } else if session.awaited_excess_bytes.is_some_and(waits_for_room) {
             Progress::Yielded
+        } else if session.awaits_snapshot && durability.wait_for_snapshot(key) {
+            Progress::Throttled
         } else if !input.has_request(&limits) {
             input.progress()
         } else {
@@ -140,7 +143,8 @@ impl Engine {
             input.buffer = blob.into_tail(mem::take(&mut input.start), self.store.reclaimer());
         }
         if let Some(client) = self.server.clients.get_mut(key) {
-            client.session.progress = input.progress();
+            let is_blocked = client.session.mode.intersects(Mode::BLOCKED | Mode::POSTPONED);
+            client.session.progress = if is_blocked { Progress::Blocked } else { input.progress() };
             client.input = input;
         }
     }
@@ -157,7 +161,8 @@ impl Engine {
     ) -> u64 {
         let (input, mut position) = (turn.bytes(), turn.input.start);
         let (parsed_for_group, excess_before) = (requests.len(), self.store.excess_bytes());
-        let mut cx = Context::new(&mut self.store, &mut self.server, client, turn.shared.as_ref());
+        let saved_before = self.store.saved_items().pinned_bytes();
+        let mut cx = self.context(client, turn.shared.as_ref());
         let turn_end = tick + cx.server.stopwatch.ticks_in(TURN_US);
         cx.last_tick = tick;
         let partial = loop {
@@ -190,6 +195,9 @@ impl Engine {
         };
         turn.reached.set((position, partial));
         cx.session.awaited_excess_bytes = (cx.store.excess_bytes() > excess_before).then_some(excess_before);
+        let saved_bytes = cx.store.saved_items().pinned_bytes().saturating_sub(saved_before);
+        cx.session.awaits_snapshot =
+            saved_bytes > 0 && cx.server.durability.must_throttle(saved_bytes, cx.store);
         cx.last_tick
     }
 }
@@ -197,7 +205,7 @@ impl Engine {
 impl Context<'_> {
     #[inline(always)]
     pub(super) fn must_pause(&self) -> bool {
-        self.reply.is_longer_than(LONG_OUTPUT_BYTES) | self.session.is_closing()
+        self.reply.is_longer_than(LONG_OUTPUT_BYTES) | self.session.mode.intersects(Mode::HALTED)
     }
 }
 

@@ -4,9 +4,10 @@ use std::io::{self, ErrorKind, IoSlice};
 
 use rustix::buffer::spare_capacity;
 use rustix::net::RecvFlags;
+use slabline_storage::Store;
 use socket2::Socket;
 
-use crate::engine::{Client, Engine, Mode, Progress};
+use crate::engine::{Client, Mode, Progress, Server};
 
 /// Pieces of output in one write. The socket's buffer seldom takes more.
 const MAX_PIECES: usize = 256;
@@ -14,10 +15,10 @@ const MAX_PIECES: usize = 256;
 /// Readiness is edge-triggered, so what the last events and calls showed is remembered.
 pub struct Connection {
     socket: Socket,
-    pub readable: bool,
-    pub writable: bool,
+    readable: bool,
+    writable: bool,
     /// The peer has closed its side, so only a read of zero bytes shows that all has been read.
-    pub peer_closed: bool,
+    peer_closed: bool,
     pub is_queued: bool,
     /// The log offset under which the loop last listed it as held.
     pub held_for: u64,
@@ -55,42 +56,75 @@ impl Connection {
     }
 
     #[inline]
-    pub fn before_commands(&mut self, client: &mut Client, engine: &mut Engine, spares: &mut Spares) {
+    pub fn note(&mut self, event: &mio::event::Event) {
+        // An error shows itself in the next call on the socket.
+        let has_ended = event.is_read_closed() || event.is_error();
+        self.peer_closed |= has_ended;
+        self.readable |= event.is_readable() || has_ended;
+        self.writable |= event.is_writable() || event.is_write_closed();
+    }
+
+    #[inline]
+    pub fn before_commands(
+        &mut self,
+        client: &mut Client,
+        store: &mut Store,
+        server: &mut Server,
+        spares: &mut Spares,
+    ) {
         if client.session.mode.contains(Mode::KILLED) {
             return;
         }
         // Earlier replies go first: new writes would hold them back again, and long ones stall the client.
-        self.send(client, engine);
-        // Reading ahead would only move the kernel's buffer into ours. But a client whose replies are
-        // stuck may be one that writes everything before it reads, and that must not deadlock.
-        if self.readable && (client.input.is_starved() || !self.writable) {
-            self.receive(client, engine, spares);
+        self.send(client, store, server);
+        if self.wants_input(client) {
+            self.receive(client, server, spares);
         }
     }
 
+    /// Reading ahead would only move the kernel's buffer into ours. But a client whose replies are stuck may
+    /// be one that writes everything before it reads, and one that is blocked may have hung up.
     #[inline]
-    pub fn after_commands(&mut self, client: &mut Client, engine: &mut Engine) -> Next {
-        if client.reply.has_overflowed()
-            || client.reply.len() > engine.server.output_limit_bytes(&client.session)
-        {
+    fn wants_input(&self, client: &Client) -> bool {
+        self.readable
+            && (client.input.is_starved() || !self.writable || client.session.mode.contains(Mode::BLOCKED))
+    }
+
+    pub fn is_connected(&self) -> bool {
+        let mut first_byte = [0];
+        !self.peer_closed
+            && matches!(
+                rustix::net::recv(&self.socket, &mut first_byte, RecvFlags::PEEK),
+                Ok((1, _)) | Err(rustix::io::Errno::AGAIN)
+            )
+    }
+
+    #[inline]
+    pub fn after_commands(&mut self, client: &mut Client, store: &mut Store, server: &mut Server) -> Next {
+        if client.reply.has_overflowed() || client.reply.len() > server.output_limit_bytes(&client.session) {
             log::warn!(
                 "Closing client {}: its replies are past the output limit",
                 client.session.peer.address
             );
-            engine.server.stats.output_limit_disconnections += 1;
+            server.stats.output_limit_disconnections += 1;
             return Next::Close;
         }
-        self.send(client, engine);
+        self.send(client, store, server);
 
         let progress = client.session.progress;
+        let waits_on_keys = client.session.blocked.as_ref().is_some_and(|blocked| blocked.is_on_keys());
+        if self.peer_closed && waits_on_keys {
+            server.forget_blocked(&mut client.session, store);
+            client.session.mode |= Mode::CLOSING;
+        }
         let is_finished = client.session.is_closing() || (self.input_ended && progress == Progress::Starved);
         if client.session.mode.contains(Mode::KILLED) {
             Next::Close
-        } else if engine.output_is_held(client) {
+        } else if server.holds_output_of(&client.session) {
             Next::Hold
         } else if is_finished && client.reply.is_empty() {
             Next::Close
-        } else if self.readable
+        } else if self.wants_input(client)
             || progress == Progress::Yielded
             || (self.writable && (progress == Progress::Stalled || !client.reply.is_empty()))
         {
@@ -101,7 +135,7 @@ impl Connection {
     }
 
     #[inline]
-    fn receive(&mut self, client: &mut Client, engine: &mut Engine, spares: &mut Spares) {
+    fn receive(&mut self, client: &mut Client, server: &mut Server, spares: &mut Spares) {
         let received = client.input.receive(&mut spares.input, |buffer| {
             let (len, _) = rustix::net::recv(&self.socket, spare_capacity(buffer), RecvFlags::empty())?;
             rustix::io::Result::Ok((len, buffer.len() == buffer.capacity()))
@@ -115,12 +149,13 @@ impl Connection {
         };
         self.input_ended = len == 0;
         self.readable = len > 0 && (filled || self.peer_closed);
-        let server = &mut engine.server;
         server.stats.reads += 1;
         server.stats.bytes_received += len as u64;
         client.session.bytes_received += len as u64;
-        client.session.last_active_ms = engine.store.now_ms();
-        if client.input.len() > server.input_limit_bytes(&client.session) {
+        client.session.last_active_ms = server.now_ms();
+        if client.input.len() + client.session.transaction.memory_bytes()
+            > server.input_limit_bytes(&client.session)
+        {
             log::warn!(
                 "Closing client {}: it is past client-query-buffer-limit",
                 client.session.peer.address
@@ -131,9 +166,9 @@ impl Connection {
     }
 
     #[inline]
-    fn send(&mut self, client: &mut Client, engine: &mut Engine) {
+    fn send(&mut self, client: &mut Client, store: &mut Store, server: &mut Server) {
         let is_killed = client.session.mode.contains(Mode::KILLED);
-        if client.reply.is_empty() || !self.writable || is_killed || engine.output_is_held(client) {
+        if client.reply.is_empty() || !self.writable || is_killed || server.holds_output_of(&client.session) {
             return;
         }
         let (offered, sent) = match client.reply.contiguous() {
@@ -150,12 +185,12 @@ impl Connection {
         self.writable = len == offered;
         client.reply.advance(len, |value| {
             let len = value.len();
-            engine.store.reclaimer().discard_buffer(value, len);
+            store.reclaimer().discard_buffer(value, len);
         });
-        engine.server.stats.writes += 1;
-        engine.server.stats.bytes_sent += len as u64;
+        server.stats.writes += 1;
+        server.stats.bytes_sent += len as u64;
         client.session.bytes_sent += len as u64;
-        client.session.last_active_ms = engine.store.now_ms();
+        client.session.last_active_ms = server.now_ms();
     }
 }
 

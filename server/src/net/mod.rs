@@ -4,26 +4,32 @@ mod connection;
 mod listeners;
 
 use std::collections::VecDeque;
+use std::error::Error;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 use connection::{Connection, Next, Spares};
 use listeners::Accepted;
 pub use listeners::Listeners;
 use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use mio::{Events, Interest, Poll, Token, Waker};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook_mio::v1_0::Signals;
+use slabline_persistence::disk::LocalDisk;
+use slabline_storage::Store;
 use socket2::Socket;
 
 use crate::config::Config;
-use crate::engine::{ClientKey, Engine, Peer, TOO_MANY_CLIENTS};
+use crate::durability::Shutdown;
+use crate::engine::{ClientKey, Engine, Peer, Server, Sockets, TOO_MANY_CLIENTS};
 use crate::system::unix_time_us;
 
 /// A client's token is its key.
 const LISTENER: Token = Token(usize::MAX - 1);
 const SIGNAL: Token = Token(usize::MAX - 2);
+const HELPER_THREAD: Token = Token(usize::MAX - 3);
 
 /// A group has about as many requests as a batch does.
 const GROUP_LEN: usize = 64;
@@ -33,87 +39,135 @@ const ACCEPTS_PER_TURN: usize = 64;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct EventLoop {
-    engine: Engine,
+    store: Store,
+    server: Server,
+    network: Network,
+}
+
+struct Network {
     poll: Poll,
+    events: Events,
     signals: Signals,
     connections: Vec<Option<Connection>>,
     /// Connections that have something to do.
     ready: VecDeque<ClientKey>,
     /// Connections whose replies wait for the log, with the offset that each waits for.
-    held: VecDeque<(u64, ClientKey)>,
+    held: Vec<(u64, ClientKey)>,
+    released_offset: u64,
     group: Vec<ClientKey>,
     spares: Spares,
     /// How soon to accept again, if connections may be waiting.
     accept_in: Option<Duration>,
+    stop_signal: Option<i32>,
 }
 
 impl EventLoop {
-    pub fn new(config: Config) -> io::Result<Self> {
+    /// Listens, and begins to load the data.
+    pub fn new(config: Config) -> Result<Self, Box<dyn Error>> {
         let poll = Poll::new()?;
-        let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
+        // A hang-up is ignored, and a file that reaches its size limit is an error like a full disk.
+        let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGXFSZ])?;
         poll.registry().register(&mut signals, SIGNAL, Interest::READABLE)?;
-        let mut engine = Engine::new(config, unix_time_us());
-        engine.server.listeners = Some(Listeners::open(&engine.server.config, poll.registry())?);
+        let waker = Waker::new(poll.registry(), HELPER_THREAD)?;
+        let (mut store, mut server) =
+            Server::new(config, unix_time_us(), Arc::new(LocalDisk), Arc::new(move || _ = waker.wake()));
+        server.listeners = Some(Listeners::open(&server.config, poll.registry())?);
         let (connections, ready, held, group, spares) = Default::default();
-        Ok(Self { engine, poll, signals, connections, ready, held, group, spares, accept_in: None })
+        let events = Events::with_capacity(1024);
+        let mut network = Network {
+            poll,
+            events,
+            signals,
+            connections,
+            ready,
+            held,
+            released_offset: 0,
+            group,
+            spares,
+            accept_in: None,
+            stop_signal: None,
+        };
+        network.engine(&mut store, &mut server).begin_loading()?;
+        Ok(Self { store, server, network })
     }
 
-    pub fn addresses(&self) -> Vec<String> {
-        self.engine.server.listeners.iter().flat_map(Listeners::addresses).collect()
-    }
-
-    /// Serves until a signal or a command stops the server.
-    pub fn run(mut self) -> io::Result<()> {
-        let mut events = Events::with_capacity(1024);
-        let mut timeout = None;
-        while !self.engine.server.stopping {
-            match self.poll.poll(&mut events, timeout) {
-                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                polled => polled?,
+    /// Serves until a signal or a command stops the server, or its data turns out not to load.
+    pub fn run(self) -> Result<(), Box<dyn Error>> {
+        let Self { mut store, mut server, mut network } = self;
+        let mut timeout = Some(Duration::ZERO);
+        while !server.is_stopping() {
+            network.poll(timeout, &mut store, &mut server)?;
+            network.serve_ready(&mut store, &mut server);
+            if let Some(signal) = network.stop_signal.take() {
+                log::info!("Received {}; stopping", if signal == SIGINT { "SIGINT" } else { "SIGTERM" });
+                network.engine(&mut store, &mut server).shut_down(Shutdown::default());
             }
-            for event in &events {
-                self.note(event);
-            }
-            if self.accept_in.is_some() || self.ready.is_empty() {
-                self.engine.set_time(unix_time_us());
-                self.accept();
-            }
-            let mut waiting = self.ready.len();
-            while waiting > 0 && !self.engine.server.stopping {
-                waiting -= self.serve_group(waiting);
-                self.engine.between_clients();
-            }
-            let idle_for = self.engine.end_turn();
-            self.queue_woken();
-            let busy = (!self.ready.is_empty()).then_some(Duration::ZERO);
-            timeout = [busy, idle_for, self.accept_in].into_iter().flatten().min();
+            let idle_for = network.engine(&mut store, &mut server).end_turn();
+            network.queue_woken(&mut server);
+            let busy = (!network.ready.is_empty()).then_some(Duration::ZERO);
+            timeout = [busy, idle_for, network.accept_in].into_iter().flatten().min();
         }
-        self.engine.server.listeners = None;
+        // Replies to the last writes, which the log has by now.
+        network.serve_ready(&mut store, &mut server);
+        server.listeners = None;
+        let failure = server.durability.take_load_failure();
         // The system takes back a large store faster than dropping it would.
-        std::mem::forget(self.engine);
-        Ok(())
+        std::mem::forget((store, server));
+        failure.map_or(Ok(()), Err)
+    }
+}
+
+impl Sockets for Network {
+    fn is_connected(&mut self, client: ClientKey) -> bool {
+        self.connections[client].as_ref().is_some_and(Connection::is_connected)
     }
 
+    fn serve_while_busy(&mut self, store: &mut Store, server: &mut Server) {
+        if self.poll(Some(Duration::ZERO), store, server).is_ok() {
+            self.serve_ready(store, server);
+        }
+    }
+}
+
+impl Network {
+    fn engine<'a>(&'a mut self, store: &'a mut Store, server: &'a mut Server) -> Engine<'a> {
+        Engine { store, server, sockets: self }
+    }
+
+    /// Waits for events, and queues the connections that they concern.
     #[inline]
-    fn note(&mut self, event: &mio::event::Event) {
-        match event.token() {
-            LISTENER => self.accept_in = Some(Duration::ZERO),
-            SIGNAL => {
-                for signal in self.signals.pending().filter(|&signal| signal != SIGHUP) {
-                    log::info!("Received {}; stopping", if signal == SIGINT { "SIGINT" } else { "SIGTERM" });
-                    self.engine.server.stopping = true;
+    fn poll(&mut self, timeout: Option<Duration>, store: &mut Store, server: &mut Server) -> io::Result<()> {
+        match self.poll.poll(&mut self.events, timeout) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            polled => polled?,
+        }
+        for event in &self.events {
+            match event.token() {
+                LISTENER => self.accept_in = Some(Duration::ZERO),
+                SIGNAL => {
+                    self.stop_signal = self
+                        .signals
+                        .pending()
+                        .filter(|signal| [SIGTERM, SIGINT].contains(signal))
+                        .last()
+                        .or(self.stop_signal)
+                }
+                HELPER_THREAD => server.follow_log(),
+                Token(key) => {
+                    let Some(Some(connection)) = self.connections.get_mut(key) else { continue };
+                    connection.note(event);
+                    if !std::mem::replace(&mut connection.is_queued, true) {
+                        self.ready.push_back(key);
+                    }
                 }
             }
-            Token(key) => {
-                let Some(Some(connection)) = self.connections.get_mut(key) else { return };
-                // An error shows itself in the next call on the socket.
-                let has_ended = event.is_read_closed() || event.is_error();
-                connection.peer_closed |= has_ended;
-                connection.readable |= event.is_readable() || has_ended;
-                connection.writable |= event.is_writable() || event.is_write_closed();
-                self.queue(key);
-            }
         }
+        self.queue_woken(server);
+        if self.accept_in.is_some() || self.ready.is_empty() {
+            server.set_time(unix_time_us(), store);
+            self.accept(server);
+        }
+        Ok(())
     }
 
     #[inline]
@@ -126,76 +180,98 @@ impl EventLoop {
     }
 
     #[inline]
-    fn queue_woken(&mut self) {
-        while let Some(key) = self.engine.server.clients.take_woken() {
+    fn queue_woken(&mut self, server: &mut Server) {
+        while let Some(key) = server.clients.take_woken() {
             self.queue(key);
         }
-        let logged_offset = self.engine.server.effects.logged_offset;
-        while let Some((_, key)) = self.held.pop_front_if(|(offset, _)| *offset <= logged_offset) {
-            self.queue(key);
+        let logged_offset = server.effects.logged_offset;
+        if std::mem::replace(&mut self.released_offset, logged_offset) != logged_offset {
+            let mut held = std::mem::take(&mut self.held);
+            held.extract_if(.., |(offset, _)| *offset <= logged_offset).for_each(|(_, key)| self.queue(key));
+            self.held = held;
+        }
+    }
+
+    /// Gives a turn to each connection that is ready, and then to those that their commands woke.
+    #[inline]
+    fn serve_ready(&mut self, store: &mut Store, server: &mut Server) {
+        self.serve_first(self.ready.len(), store, server);
+        let again = self.ready.len();
+        self.queue_woken(server);
+        let woken = self.ready.len() - again;
+        self.ready.rotate_left(again);
+        self.serve_first(woken, store, server);
+    }
+
+    #[inline]
+    fn serve_first(&mut self, mut count: usize, store: &mut Store, server: &mut Server) {
+        while count > 0 {
+            count -= self.serve_group(count, store, server);
+            if server.busy.is_none() {
+                self.engine(store, server).between_clients();
+            }
         }
     }
 
     /// Gives a turn to some of the first `waiting` connections that are ready, and says how many.
-    #[inline]
-    fn serve_group(&mut self, waiting: usize) -> usize {
-        let Self { engine, connections, ready, group, spares, .. } = self;
-        engine.set_time(unix_time_us());
-        group.clear();
+    fn serve_group(&mut self, waiting: usize, store: &mut Store, server: &mut Server) -> usize {
+        server.set_time(unix_time_us(), store);
+        let mut group = std::mem::take(&mut self.group);
         let (mut taken, mut input_bytes) = (0, 0);
         while taken < waiting.min(GROUP_LEN) && input_bytes < GROUP_INPUT_BYTES {
             taken += 1;
-            let Some(key) = ready.pop_front() else { break };
-            let Some(connection) = &mut connections[key] else { continue };
-            let Some(mut client) = engine.server.clients.check_out(key) else { continue };
-            connection.is_queued = false;
-            connection.before_commands(&mut client, engine, spares);
+            let Some(key) = self.ready.pop_front() else { break };
+            let Some(connection) = &mut self.connections[key] else { continue };
+            let Some(mut client) = server.clients.check_out(key) else { continue };
+            connection.before_commands(&mut client, store, server, &mut self.spares);
             input_bytes += client.input.len();
             // A short input is copied, and the next client reads into the same buffer.
             if taken < waiting && input_bytes < GROUP_INPUT_BYTES {
-                client.input.return_buffer(&mut spares.input);
+                client.input.return_buffer(&mut self.spares.input);
             }
-            engine.server.clients.check_in(client);
+            server.clients.check_in(client);
             group.push(key);
         }
-        engine.run_inputs(group, &mut spares.output);
-        for position in 0..self.group.len() {
-            self.finish_turn(self.group[position]);
-        }
+        let mut spare_output = std::mem::take(&mut self.spares.output);
+        self.engine(store, server).run_inputs(&group, &mut spare_output);
+        self.spares.output = spare_output;
+        group.drain(..).for_each(|key| self.finish_turn(key, store, server));
+        self.group = group;
         taken
     }
 
     #[inline]
-    fn finish_turn(&mut self, key: ClientKey) {
+    fn finish_turn(&mut self, key: ClientKey, store: &mut Store, server: &mut Server) {
         let Some(connection) = &mut self.connections[key] else { return };
-        let Some(mut client) = self.engine.server.clients.check_out(key) else { return };
-        let next = connection.after_commands(&mut client, &mut self.engine);
+        let Some(mut client) = server.clients.check_out(key) else { return };
+        // It counted as queued until now, so that a long script could not give it a second turn at once.
+        connection.is_queued = false;
+        let next = connection.after_commands(&mut client, store, server);
         client.input.return_buffer(&mut self.spares.input);
         client.reply.return_buffer(&mut self.spares.output);
         match next {
             Next::Close => {
                 self.connections[key] = None;
-                return self.engine.disconnect(client);
+                return server.disconnect(client, store);
             }
             Next::Again => self.queue(key),
             Next::Hold if connection.held_for != client.session.awaited_offset => {
                 connection.held_for = client.session.awaited_offset;
-                self.held.push_back((connection.held_for, key));
+                self.held.push((connection.held_for, key));
             }
             Next::Hold | Next::Wait => {}
         }
-        self.engine.server.clients.check_in(client);
+        server.clients.check_in(client);
     }
 
-    fn accept(&mut self) {
+    fn accept(&mut self, server: &mut Server) {
         for _ in 0..ACCEPTS_PER_TURN {
-            let server = &mut self.engine.server;
             let Some(listeners) = server.listeners.as_mut().filter(|_| self.accept_in.is_some()) else {
                 return;
             };
             self.accept_in = Some(Duration::ZERO);
             match listeners.accept(&server.config) {
-                Accepted::Client(socket, peer) => self.admit(socket, peer),
+                Accepted::Client(socket, peer) => self.admit(socket, peer, server),
                 Accepted::Surplus(socket) => {
                     server.stats.rejected_connections += 1;
                     refuse(&socket, TOO_MANY_CLIENTS);
@@ -210,8 +286,8 @@ impl EventLoop {
         }
     }
 
-    fn admit(&mut self, socket: Socket, peer: Peer) {
-        let key = match self.engine.connect(peer) {
+    fn admit(&mut self, socket: Socket, peer: Peer, server: &mut Server) {
+        let key = match server.connect(peer) {
             Ok(key) => key,
             Err(refusal) => return refuse(&socket, refusal),
         };
@@ -220,7 +296,7 @@ impl EventLoop {
             self.poll.registry().register(&mut SourceFd(&socket.as_raw_fd()), Token(key), interest)
         {
             log::warn!("Cannot watch a new connection: {error}");
-            self.engine.server.clients.kill(key);
+            server.clients.kill(key);
         }
         self.connections.resize_with(self.connections.len().max(key + 1), || None);
         self.connections[key] = Some(Connection::new(socket));

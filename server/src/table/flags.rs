@@ -39,8 +39,18 @@ flag_set! { FLAG_NAMES:
     WHILE_BUSY = "allow_busy",
 }
 
-/// Not `FAST` in Redis, but as quick as those are while its request is short. `COMMAND` does not show it.
+// `COMMAND` does not show the following.
+
+/// Not `FAST` in Redis, but as quick as those are while its request is short.
 pub const BRIEF: u32 = 1 << 31;
+/// Runs other commands, which may write. Eviction comes first, but does not refuse it.
+pub const MAY_WRITE: u32 = 1 << 30;
+/// Runs at once even inside `MULTI`.
+pub const NEVER_QUEUED: u32 = 1 << 29;
+/// Allowed to a RESP2 client that has subscribed.
+pub const WHILE_SUBSCRIBED: u32 = 1 << 28;
+/// Sends messages, so `CLIENT PAUSE WRITE` holds it.
+pub const PUBLISHES: u32 = 1 << 27;
 
 /// Works whatever the state of the data.
 pub const ANY_TIME: u32 = WHILE_LOADING | WHILE_STALE;

@@ -3,6 +3,7 @@
 use slabline_storage::Summary;
 
 use super::{Footprint, Report, Section};
+use crate::durability::{History, Purpose};
 use crate::engine::stats::CommandStats;
 use crate::engine::{Context, Mode};
 use crate::table::TABLE;
@@ -89,23 +90,49 @@ fn memory(cx: &mut Context<'_>, out: &mut Report) {
 
 /// What Redis reports until its first save.
 fn persistence(cx: &mut Context<'_>, out: &mut Report) {
-    out.field("loading", 0);
+    let (durability, now_ms) = (&cx.server.durability, cx.server.now_ms());
+    let (saves, rewrites, log) = (&durability.saves, &durability.rewrites, durability.log());
+    let is_running = |purpose| durability.running() == Some(purpose);
+    let running_secs = |purpose, history: &History| {
+        if is_running(purpose) { (now_ms - history.last_start_ms) / 1000 } else { -1 }
+    };
+    let last_secs = |history: &History| history.last_duration_ms.map_or(-1, |ms| ms / 1000);
+    let status = |has_failed| if has_failed { "err" } else { "ok" };
+    out.field("loading", u8::from(durability.load_progress().is_some()));
     out.field("async_loading", 0);
-    out.field("rdb_changes_since_last_save", cx.store.journal().write_count());
-    out.field("rdb_bgsave_in_progress", 0);
-    out.field("rdb_last_save_time", cx.server.started_us / 1_000_000);
-    out.field("rdb_last_bgsave_status", "ok");
-    out.field("rdb_last_bgsave_time_sec", -1);
-    out.field("rdb_current_bgsave_time_sec", -1);
-    out.field("rdb_saves", 0);
+    out.field("rdb_changes_since_last_save", durability.unsaved_changes(cx.store));
+    out.field("rdb_bgsave_in_progress", u8::from(is_running(Purpose::Save)));
+    out.field("rdb_last_save_time", saves.last_success_ms / 1000);
+    out.field("rdb_last_bgsave_status", status(saves.has_failed));
+    out.field("rdb_last_bgsave_time_sec", last_secs(saves));
+    out.field("rdb_current_bgsave_time_sec", running_secs(Purpose::Save, saves));
+    out.field("rdb_saves", saves.count);
+    out.field("rdb_last_load_keys_expired", durability.keys_expired_on_load);
+    out.field("rdb_last_load_keys_loaded", durability.keys_loaded);
     out.field("aof_enabled", u8::from(cx.server.config.appendonly));
-    out.field("aof_rewrite_in_progress", 0);
-    out.field("aof_rewrite_scheduled", 0);
-    out.field("aof_last_rewrite_time_sec", -1);
-    out.field("aof_current_rewrite_time_sec", -1);
-    out.field("aof_last_bgrewrite_status", "ok");
-    out.field("aof_rewrites", 0);
-    out.field("aof_last_write_status", "ok");
+    out.field("aof_rewrite_in_progress", u8::from(is_running(Purpose::Rewrite)));
+    out.field(
+        "aof_rewrite_scheduled",
+        u8::from(rewrites.is_scheduled || (cx.server.config.appendonly && log.is_none())),
+    );
+    out.field("aof_last_rewrite_time_sec", last_secs(rewrites));
+    out.field("aof_current_rewrite_time_sec", running_secs(Purpose::Rewrite, rewrites));
+    out.field("aof_last_bgrewrite_status", status(rewrites.has_failed));
+    out.field("aof_rewrites", rewrites.count);
+    out.field("aof_last_write_status", status(log.is_some_and(|log| log.is_failing())));
+    if let Some(log) = log {
+        out.field("aof_current_size", log.sizes().current);
+        out.field("aof_base_size", log.sizes().baseline);
+        out.field("aof_buffer_length", log.backlog_bytes());
+    }
+    if let Some((loaded_bytes, total_bytes)) = durability.load_progress() {
+        out.field("loading_total_bytes", total_bytes);
+        out.field("loading_loaded_bytes", loaded_bytes);
+        out.field(
+            "loading_loaded_perc",
+            format_args!("{:.2}", loaded_bytes as f64 * 100.0 / total_bytes.max(1) as f64),
+        );
+    }
 }
 
 fn stats(cx: &mut Context<'_>, out: &mut Report) {

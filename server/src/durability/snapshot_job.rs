@@ -1,0 +1,247 @@
+//! One snapshot on its way to a file: the loop walks the store, and a thread encodes and writes.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+use slabline_persistence::disk::{Disk, PendingFile};
+use slabline_persistence::log::{LogPosition, Rewrite, SyncPoint};
+use slabline_persistence::rdb::{Version, Writer};
+use slabline_persistence::{Names, snapshot};
+use slabline_storage::{Item, SavedItems, Store};
+
+use super::{Purpose, Wake};
+use crate::rdb_value::write_item;
+
+const BATCH_BYTES: usize = 128 * 1024;
+
+/// The walk rests while the thread has this much to write.
+const WALK_AHEAD_BYTES: usize = 8 * BATCH_BYTES;
+
+/// Writers wait while it has this much, or a fortieth of the store.
+const MIN_BACKLOG_BYTES: usize = 3 * WALK_AHEAD_BYTES;
+
+/// RDB cannot interleave keys, so a collection of this size would hold up all old values behind it. It is
+/// written last instead, when no more can come; until then its frozen view shares the store's pages.
+const WRITTEN_LAST_BYTES: usize = 1 << 20;
+
+pub enum Target {
+    /// With the log's position at the snapshot's instant, if the log is on.
+    Snapshot(Arc<dyn Disk>, Names, Option<SyncPoint>),
+    LogBase(Rewrite),
+}
+
+/// What a file holds besides keys, as of the snapshot's instant.
+pub struct Preamble {
+    version: Version,
+    compresses: bool,
+    unix_secs: i64,
+    /// The keys, and those with deadlines, of each database that has any.
+    sizes: Vec<(usize, usize, usize)>,
+}
+
+impl Preamble {
+    pub fn of(store: &Store, server: &crate::engine::Server) -> Self {
+        let sizes =
+            (0..store.databases()).map(|db| (db, store.summary(db))).filter(|(_, summary)| summary.keys > 0);
+        Self {
+            version: Version::lowest(store.has_field_deadlines(), false),
+            compresses: server.config.rdbcompression,
+            unix_secs: store.now_ms() / 1000,
+            sizes: sizes.map(|(db, summary)| (db, summary.keys, summary.expiring_keys)).collect(),
+        }
+    }
+
+    fn write<W: Write>(&self, sink: W, position: Option<LogPosition>) -> io::Result<Writer<W>> {
+        let mut writer = Writer::new(sink, self.version).with_compression(self.compresses);
+        snapshot::write_header(&mut writer, position, self.unix_secs)?;
+        // Function libraries go here.
+        for &(db, keys, deadlines) in &self.sizes {
+            writer.select_db(db as u64)?;
+            writer.resize_db(keys as u64, deadlines as u64)?;
+        }
+        Ok(writer)
+    }
+}
+
+#[derive(Default)]
+struct Shared {
+    backlog_bytes: AtomicUsize,
+    is_aborted: AtomicBool,
+    is_done: AtomicBool,
+}
+
+pub struct Job {
+    pub purpose: Purpose,
+    /// The store's count of writes at the snapshot's instant.
+    pub write_count: u64,
+    /// `None` marks the end. The sender is gone once the walk is.
+    sender: Option<mpsc::Sender<Option<SavedItems>>>,
+    shared: Arc<Shared>,
+    max_backlog_bytes: usize,
+    thread: JoinHandle<io::Result<()>>,
+}
+
+impl Job {
+    pub fn start(store: &mut Store, preamble: Preamble, target: Target, wake: Wake) -> io::Result<Self> {
+        let purpose = if matches!(target, Target::LogBase(_)) { Purpose::Rewrite } else { Purpose::Save };
+        let ((sender, receiver), shared) = (mpsc::channel(), Arc::<Shared>::default());
+        let feed = Feed { receiver, shared: Arc::clone(&shared), wake };
+        let thread = thread::Builder::new().name("snapshot".into()).spawn(move || {
+            let outcome = feed.write_to(target, &preamble);
+            feed.shared.is_done.store(true, Relaxed);
+            (feed.wake)();
+            outcome
+        })?;
+        store.begin_snapshot();
+        let max_backlog_bytes = MIN_BACKLOG_BYTES.max(store.memory_bytes() / 40);
+        Ok(Self {
+            purpose,
+            write_count: store.journal().write_count(),
+            sender: Some(sender),
+            shared,
+            max_backlog_bytes,
+            thread,
+        })
+    }
+
+    #[inline]
+    pub fn is_walking(&self) -> bool {
+        self.sender.is_some()
+    }
+
+    #[inline]
+    fn backlog_bytes(&self) -> usize {
+        if self.shared.is_done.load(Relaxed) { 0 } else { self.shared.backlog_bytes.load(Relaxed) }
+    }
+
+    #[inline]
+    pub fn can_walk(&self) -> bool {
+        self.is_walking() && self.backlog_bytes() < WALK_AHEAD_BYTES
+    }
+
+    /// How many times over its bound the thread's backlog is.
+    #[inline]
+    pub fn overrun(&self) -> usize {
+        self.backlog_bytes() / self.max_backlog_bytes
+    }
+
+    pub fn is_aborted(&self) -> bool {
+        self.shared.is_aborted.load(Relaxed)
+    }
+
+    /// Saves a page if the thread can take it, and passes on what has been saved. False if it could not.
+    pub fn step(&mut self, store: &mut Store) -> bool {
+        if self.shared.is_done.load(Relaxed) && !self.is_aborted() && self.is_walking() {
+            // The thread has failed, and the walk has only its bits left to set.
+            store.abandon_snapshot();
+        }
+        let can_walk = self.can_walk();
+        let is_end = can_walk && !store.snapshot_step();
+        self.pass_on(store, is_end);
+        can_walk && !is_end
+    }
+
+    #[inline]
+    pub fn pass_on(&mut self, store: &mut Store, is_end: bool) {
+        let saved = store.saved_items();
+        let Some(sender) = self.sender.as_ref().filter(|_| is_end || saved.pinned_bytes() >= BATCH_BYTES)
+        else {
+            return;
+        };
+        self.shared.backlog_bytes.fetch_add(saved.pinned_bytes(), Relaxed);
+        // A thread that has failed says so through its outcome.
+        _ = sender.send(Some(saved.take()));
+        if is_end {
+            _ = sender.send(None);
+            self.sender = None;
+        }
+    }
+
+    pub fn abort(&mut self, store: &mut Store) {
+        self.shared.is_aborted.store(true, Relaxed);
+        if let Some(sender) = &self.sender {
+            store.abandon_snapshot();
+            _ = sender.send(None);
+        }
+    }
+
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        !self.is_walking() && self.shared.is_done.load(Relaxed)
+    }
+
+    /// Finishes the walk and waits for the thread.
+    pub fn finish(mut self, store: &mut Store) -> io::Result<()> {
+        while self.is_walking() {
+            if !self.step(store) && self.is_walking() {
+                thread::sleep(std::time::Duration::from_micros(200));
+            }
+        }
+        self.thread.join().map_err(|_| io::Error::other("the snapshot's thread panicked"))?
+    }
+}
+
+/// The thread's side.
+struct Feed {
+    receiver: mpsc::Receiver<Option<SavedItems>>,
+    shared: Arc<Shared>,
+    wake: Wake,
+}
+
+impl Feed {
+    fn write_to(&self, target: Target, preamble: &Preamble) -> io::Result<()> {
+        match target {
+            Target::Snapshot(disk, names, sync_point) => {
+                let position = sync_point.as_ref().map(SyncPoint::position);
+                let file = self.fill(preamble.write(snapshot::create(&disk, &names)?, position)?)?;
+                sync_point.as_ref().map_or(Ok(()), SyncPoint::wait)?;
+                file.commit(&names.snapshot_path())
+            }
+            Target::LogBase(rewrite) => {
+                let base = self.fill(preamble.write(rewrite.create_base()?, Some(rewrite.position()))?)?;
+                rewrite.install(base)
+            }
+        }
+    }
+
+    fn fill(&self, mut writer: Writer<PendingFile>) -> io::Result<PendingFile> {
+        let (mut selected, mut written_last) = (None, SavedItems::default());
+        let mut write = |db: usize, item: Item<'_>| {
+            if selected.replace(db) != Some(db) {
+                writer.select_db(db as u64)?;
+            }
+            write_item(&mut writer, item)
+        };
+        while let Some(batch) = self.receiver.recv().map_err(io::Error::other)? {
+            self.check_not_aborted()?;
+            for (db, item) in batch.iter() {
+                if item.frozen_collection_bytes() >= WRITTEN_LAST_BYTES {
+                    written_last.push(db, item)
+                } else {
+                    write(db, item)?
+                }
+            }
+            let bytes = batch.pinned_bytes();
+            drop(batch);
+            let before = self.shared.backlog_bytes.fetch_sub(bytes, Relaxed);
+            // Waking the loop for every batch would make the two threads take turns in small steps.
+            if before >= WALK_AHEAD_BYTES / 4
+                && (before - bytes < WALK_AHEAD_BYTES / 4 || before >= MIN_BACKLOG_BYTES)
+            {
+                (self.wake)();
+            }
+        }
+        for (db, item) in written_last.iter() {
+            self.check_not_aborted()?;
+            write(db, item)?;
+        }
+        self.check_not_aborted()?;
+        writer.finish()
+    }
+
+    fn check_not_aborted(&self) -> io::Result<()> {
+        if self.shared.is_aborted.load(Relaxed) { Err(io::Error::other("it was called off")) } else { Ok(()) }
+    }
+}

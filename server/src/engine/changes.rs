@@ -1,0 +1,52 @@
+//! Follows the store's journal: each change goes to the log, to `WATCH` and to blocked clients.
+//! No handler does any of this itself.
+
+use slabline_storage::{Event, Store};
+
+use super::{Server, Session};
+use crate::table::Command;
+
+/// The command that made the changes, with its request and its client. Expiry and eviction have none.
+pub type Cause<'a> = Option<(&'static Command, &'a [&'a [u8]], &'a Session)>;
+
+impl Server {
+    /// Tells the store what to record. Call it when a listener comes or goes; with none, a write costs nothing.
+    pub fn update_listeners(&mut self, store: &mut Store) {
+        const REMOVALS: &[Event] = &[Event::Expired, Event::Evicted, Event::FieldExpired];
+        const WRITES: &[Event] = &[Event::Written, Event::Deleted, Event::Replaced];
+        let follows_keys = !self.watchers.is_empty() || self.blocking.has_waiters();
+        self.has_listeners = follows_keys || self.effects.is_wanted();
+        let wanted = [(self.has_listeners, REMOVALS), (follows_keys, WRITES)];
+        store
+            .journal()
+            .listen_to(wanted.iter().filter(|(is_wanted, _)| *is_wanted).flat_map(|(_, events)| *events));
+    }
+
+    /// Passes on all that has been recorded. Outside a transaction, that also ends a unit of the log.
+    #[inline]
+    pub fn follow_changes(&mut self, store: &mut Store, cause: Cause<'_>) {
+        if !store.journal().is_empty() {
+            self.pass_on(store, cause);
+        }
+        if self.atomic_depth == 0 {
+            self.effects.end_unit(cause.is_some());
+        }
+    }
+
+    fn pass_on(&mut self, store: &mut Store, _cause: Cause<'_>) {
+        self.effects.append_removals(store);
+        let mut journal = store.journal().take();
+        for change in journal.changes() {
+            if change.event == Event::Replaced {
+                self.trip_watchers_of_db(change.db, store);
+                self.blocking.note_db(change.db);
+            } else {
+                self.trip_watchers(change.db, change.key);
+                self.blocking.note_key(change.db, change.key);
+            }
+        }
+        journal.clear();
+        self.effects.journal_position = 0;
+        store.journal().give_back(journal);
+    }
+}

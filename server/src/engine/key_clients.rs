@@ -1,0 +1,52 @@
+//! Which clients have an interest in which keys.
+
+use std::collections::VecDeque;
+
+use ahash::AHashMap;
+
+use super::ClientKey;
+
+/// For each key, its clients in the order in which they came.
+#[derive(Default)]
+pub struct KeyClients {
+    by_name: AHashMap<Box<[u8]>, VecDeque<(usize, ClientKey)>>,
+}
+
+impl KeyClients {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.by_name.is_empty()
+    }
+
+    pub fn key_count(&self) -> usize {
+        self.by_name.len()
+    }
+
+    pub fn add(&mut self, db: usize, key: &[u8], client: ClientKey) {
+        match self.by_name.get_mut(key) {
+            Some(clients) => clients.push_back((db, client)),
+            None => _ = self.by_name.insert(key.into(), [(db, client)].into()),
+        }
+    }
+
+    pub fn remove(&mut self, db: usize, key: &[u8], client: ClientKey) {
+        let Some(clients) = self.by_name.get_mut(key) else { return };
+        clients.iter().position(|&entry| entry == (db, client)).map(|position| clients.remove(position));
+        if clients.is_empty() {
+            self.by_name.remove(key);
+        }
+        if self.by_name.is_empty() && self.by_name.capacity() > 64 {
+            self.by_name.shrink_to_fit();
+        }
+    }
+
+    #[inline]
+    pub fn of(&self, db: usize, key: &[u8]) -> impl Iterator<Item = ClientKey> + use<'_> {
+        self.by_name.get(key).into_iter().flatten().filter(move |entry| entry.0 == db).map(|entry| entry.1)
+    }
+
+    pub fn keys_in(&self, db: usize) -> impl Iterator<Item = &[u8]> {
+        let is_in_db = move |clients: &VecDeque<(usize, _)>| clients.iter().any(|entry| entry.0 == db);
+        self.by_name.iter().filter(move |(_, clients)| is_in_db(clients)).map(|(key, _)| &**key)
+    }
+}
