@@ -143,5 +143,5 @@ fn what_changes_nothing_is_not_logged() {
         BITFIELD_RO b SET u8 0 1                 => -ERR BITFIELD_RO only supports the GET subcommand
         "#,
     );
-    assert_eq!(conversation.logged(), ["SELECT 0", "SET a a"]);
+    assert_eq!(conversation.logged(), ["select 0", "SET a a"]);
 }

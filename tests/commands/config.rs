@@ -35,8 +35,8 @@ fn a_change_applies_to_the_next_command() {
 fn rewrite_saves_a_change_in_the_file() {
     let (mut conversation, file) = (Conversation::new(), tempfile::NamedTempFile::new().unwrap());
     conversation.play("CONFIG REWRITE => -ERR The server is running without a config file");
-    fs::write(&file, "# Mine\ntimeout 1\n").unwrap();
+    fs::write(&file, "# Mine\ntimeout 1\nsave \"\"\nappendonly no\n").unwrap();
     conversation.server.config.file = Some(file.path().into());
     conversation.play("CONFIG SET timeout 7\nCONFIG REWRITE => +OK");
-    assert_eq!(fs::read_to_string(&file).unwrap(), "# Mine\ntimeout 7\n");
+    assert_eq!(fs::read_to_string(&file).unwrap(), "# Mine\ntimeout 7\nsave \"\"\nappendonly no\n");
 }

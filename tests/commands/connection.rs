@@ -94,9 +94,10 @@ fn shutdown_stops_only_when_it_can_do_what_was_asked() {
             SHUTDOWN SAVE NOSAVE  => -ERR syntax error
             SHUTDOWN ABORT NOW    => -ERR syntax error
             SHUTDOWN ABORT        => -ERR No shutdown in progress.
-            SHUTDOWN SAVE         => -ERR Errors trying to SHUTDOWN. Check logs.
         "#,
         );
+        conversation.disk.crash_after(0);
+        conversation.play("SHUTDOWN SAVE => -ERR Errors trying to SHUTDOWN. Check logs.");
         assert!(!conversation.server.is_stopping());
         conversation.play(&format!("{stop} =>\nPING =>"));
         assert!(conversation.server.is_stopping());

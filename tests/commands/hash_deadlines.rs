@@ -114,12 +114,16 @@ fn the_log_has_absolute_deadlines_in_commands_of_redis_7() {
         ",
     );
     let expected = [
-        "SELECT 0",
+        "select 0",
+        "MULTI",
         "HSET h a 1 b 2",
         "HPEXPIREAT h 2000000000005 FIELDS 2 a b",
+        "EXEC",
         "HPEXPIREAT h 2000000000009 FIELDS 1 a",
+        "MULTI",
         "HSET h a 1.5",
         "HPEXPIREAT h 2000000000009 FIELDS 1 a",
+        "EXEC",
         "HPERSIST h FIELDS 1 a",
         "HDEL h a",
         "HDEL h b",

@@ -156,7 +156,7 @@ fn bad_requests_change_nothing() {
     for request in requests.split(", ") {
         conversation.play(&format!("{request} => -WRONGTYPE ..."));
     }
-    assert_eq!(conversation.logged(), ["SELECT 0", "SET s text"]);
+    assert_eq!(conversation.logged(), ["select 0", "SET s text"]);
 }
 
 #[test]

@@ -187,7 +187,10 @@ fn the_log_gets_plain_effects_that_redis_7_can_replay() {
         ("GETEX k PERSIST", &[]),
         ("DELEX k IFEQ 4", &["DEL k"]),
         ("SET k 5 PXAT 1", &[]),
-        ("MSETEX 2 a 1 b 2 NX PX 7", &["SET a 1 PXAT 2000000000007", "SET b 2 PXAT 2000000000007"]),
+        (
+            "MSETEX 2 a 1 b 2 NX PX 7",
+            &["MULTI", "SET a 1 PXAT 2000000000007", "SET b 2 PXAT 2000000000007", "EXEC"],
+        ),
         ("PEXPIRE a 0", &["DEL a"]),
     ] {
         let before = conversation.logged().len();

@@ -14,12 +14,12 @@
 use std::collections::HashMap;
 
 use slabline::config::Config;
-use std::sync::Arc;
 use slabline::engine::{ClientKey, Engine, NoSockets, Peer, Progress, Replayer, Server};
 use slabline_persistence::disk::SimDisk;
-use slabline_storage::Store;
 use slabline_protocol::{split_words, write_request};
+use slabline_storage::Store;
 use slabline_test_support::Reply;
+use std::sync::Arc;
 
 /// 2033-05-18, in Unix milliseconds.
 pub const START_MS: i64 = 2_000_000_000_000;
@@ -32,6 +32,7 @@ pub fn transcript(text: &str) {
 pub struct Conversation {
     pub store: Store,
     pub server: Server,
+    pub disk: SimDisk,
     clients: HashMap<String, ClientKey>,
     log: Vec<u8>,
 }
@@ -45,9 +46,9 @@ impl Conversation {
 
     /// The effect stream is kept here, in place of a log on disk.
     fn start(config: Config, now_us: i64, log: Vec<u8>) -> Self {
-        let disk = SimDisk::new(0, &config.dir).shared();
-        let (store, server) = Server::new(config, now_us, disk, Arc::new(|| {}));
-        let mut started = Self { store, server, clients: HashMap::new(), log: Vec::new() };
+        let disk = SimDisk::new(0, &config.dir);
+        let (store, server) = Server::new(config, now_us, disk.shared(), Arc::new(|| {}));
+        let mut started = Self { store, server, disk, clients: HashMap::new(), log: Vec::new() };
         started.store.pause_expiry(true);
         started.work(|engine| Replayer::default().run(engine, &log)).expect("the log replays");
         started.store.pause_expiry(false);
@@ -72,8 +73,8 @@ impl Conversation {
             if let Some(ms) = line.strip_prefix("@advance ").and_then(|span| span.strip_suffix("ms")) {
                 self.advance(ms.parse().unwrap());
             } else if let Some(name) = line.strip_prefix("@hang-up ") {
- self.hang_up(name);
-} else if line == "@restart" {
+                self.hang_up(name);
+            } else if line == "@restart" {
                 self.restart();
             } else {
                 self.converse(line);
@@ -130,7 +131,8 @@ impl Conversation {
             let len = client.reply.len();
             client.reply.advance(len, drop);
             if client.session.is_closing()
-                || (input.is_empty() && matches!(client.session.progress, Progress::Starved | Progress::Blocked))
+                || (input.is_empty()
+                    && matches!(client.session.progress, Progress::Starved | Progress::Blocked))
             {
                 break;
             }

@@ -203,7 +203,7 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("dbfilename", Word(|name| file_name("dbfilename", name)), field!(dbfilename), "The snapshot's name in dir.")
         .with(PROTECTED),
     working("rdbcompression", YesNo, field!(rdbcompression), "Compress long strings in snapshots."),
-    inert("rdbchecksum", YesNo, field!(rdbchecksum), "Write and check the checksum of snapshots.").with(IMMUTABLE),
+    inert("rdbchecksum", YesNo, YES, "Redis can leave the checksum out of snapshots.").with(IMMUTABLE),
     working("stop-writes-on-bgsave-error", YesNo, field!(stop_writes_on_bgsave_error),
         "Refuse writes while snapshots are failing."),
     coming("sanitize-dump-payload", OneOf(&["no", "yes", "clients"]), NO, "When to check loaded values in depth."),

@@ -150,14 +150,14 @@ fn utf16_is_named_as_the_cause() {
 fn features_that_are_unsafe_to_ignore_are_refused() {
     #[rustfmt::skip]
     let lines = [
-        "appendonly YES", "tls-port 6380", "tls-replication yes", "user bob on >pw", "aclfile users.acl",
+        "tls-port 6380", "tls-replication yes", "user bob on >pw", "aclfile users.acl",
         "rename-command FLUSHALL \"\"", "slaveof 127.0.0.1 1", "cluster-enabled yes", "loadmodule x.so",
     ];
     for line in lines {
         assert!(load(line).err().unwrap().ends_with("not safe to ignore"), "{line}");
     }
-    let config = load("appendonly no\ntls-port 0\nreplicaof no one\ncluster-enabled no").unwrap();
-    assert!(set(&config, &[("appendonly", "yes")]).err().unwrap().ends_with("not safe to ignore"));
+    let config = load("tls-port 0\nreplicaof no one\ncluster-enabled no").unwrap();
+    assert!(set(&config, &[("tls-replication", "yes")]).err().unwrap().ends_with("not safe to ignore"));
 }
 
 #[test]

@@ -203,8 +203,7 @@ impl Engine<'_> {
         }
 
         let durability = &mut self.server.durability;
-        (durability.keys_loaded, durability.keys_expired_on_load) =
-            (loader.keys_loaded as u64, loader.keys_expired as u64);
+        (durability.keys_loaded, durability.keys_expired_on_load) = (loader.keys_loaded, loader.keys_expired);
         durability.saved_write_count = self.store.write_count();
         self.server.stats.forget_commands();
         self.store.reset_stats();
