@@ -8,6 +8,6 @@ mod words;
 
 pub use double::DoubleText;
 pub use output::{Mark, Output};
-pub use reply::{Reply, Version};
+pub use reply::{Push, Reply, Version};
 pub use request::{Limits, Parsed, Partial, ProtocolError, parse_request, parse_whole_array, write_request};
 pub use words::{UnbalancedQuotes, split_words};

@@ -187,6 +187,38 @@ impl Reply {
         self.length(self.set_sign(), len);
     }
 
+    /// Opens something that the client did not ask for, such as a message; `len` parts must follow.
+    #[inline]
+    pub fn push(&mut self, len: usize) {
+        self.length(self.push_sign(), len);
+    }
+
+    #[inline]
+    pub fn encoded_push(&mut self, push: &Push) {
+        let sign = self.push_sign();
+        self.output.write(push.frame.len(), |room| {
+            let len = put_short(room, 0, &push.frame);
+            room[0] = sign;
+            len
+        });
+        if let Some(payload) = &push.long_payload {
+            self.bulk_shared(payload.clone());
+        }
+    }
+
+    /// As [`Self::raw`], for a push that was written before the client's version was known.
+    pub fn raw_push(&mut self, bytes: &[u8]) {
+        match bytes {
+            [b'>', rest @ ..] => [&[self.push_sign()], rest].iter().for_each(|part| self.raw(part)),
+            _ => self.raw(bytes),
+        }
+    }
+
+    #[inline]
+    fn push_sign(&self) -> u8 {
+        if self.is_resp3() { b'>' } else { b'*' }
+    }
+
     fn set_sign(&self) -> u8 {
         if self.is_resp3() { b'~' } else { b'*' }
     }
@@ -211,6 +243,40 @@ impl Reply {
         let mut line = [0; FRAME_BYTES];
         let line_len = put_length(&mut line, sign, len);
         self.output.insert_at(start, &line[..line_len]);
+    }
+}
+
+/// A push of bulk strings, encoded once for any number of clients of either version.
+#[derive(Default)]
+pub struct Push {
+    frame: Vec<u8>,
+    /// The last string, if it is worth sharing instead of copying. It is not in `frame` then.
+    long_payload: Option<Bytes>,
+}
+
+impl Push {
+    const LONG_BYTES: usize = 4096;
+
+    /// The payload must be the same in every call, until [`Self::forget_payload`].
+    #[inline]
+    pub fn encode(&mut self, head: &[&[u8]], payload: &[u8]) {
+        let is_long = payload.len() >= Self::LONG_BYTES;
+        if is_long && self.long_payload.is_none() {
+            self.long_payload = Some(Bytes::copy_from_slice(payload));
+        }
+        let parts = head.iter().copied().chain((!is_long).then_some(payload));
+        self.frame.resize(parts.clone().map(|part| part.len() + FRAME_BYTES).sum::<usize>() + FRAME_BYTES, 0);
+        let start = put_length(&mut self.frame, b'>', head.len() + 1);
+        let len = parts.fold(start, |at, part| at + put_bulk(&mut self.frame[at..], part));
+        self.frame.truncate(len);
+    }
+
+    #[inline]
+    pub fn forget_payload(&mut self) {
+        self.long_payload = None;
+        if self.frame.capacity() > 4 * Self::LONG_BYTES {
+            self.frame = Vec::new();
+        }
     }
 }
 

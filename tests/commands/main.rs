@@ -13,6 +13,7 @@ mod hashes;
 mod info;
 mod keys;
 mod lists;
+mod pubsub;
 mod sets;
 mod slowlog;
 mod sort;

@@ -10,7 +10,7 @@ use super::help::help;
 use super::prelude::*;
 use super::server::ON_ALL_NODES;
 use crate::args::{Keyword, int};
-use crate::engine::{Mode, Session};
+use crate::engine::{Mode, Session, Topic};
 
 const CLIENT: u32 = NO_SCRIPT | ANY_TIME;
 
@@ -142,7 +142,7 @@ impl<'a> View<'a> {
     }
 
     fn kind(&self) -> Kind {
-        Kind::Normal
+        if self.session.mode.contains(Mode::SUBSCRIBED) { Kind::Subscriber } else { Kind::Normal }
     }
 
     fn seconds_since(&self, then_ms: i64) -> i64 {
@@ -152,6 +152,7 @@ impl<'a> View<'a> {
     fn flags(&self) -> String {
         let session = self.session;
         let flags = [
+            (session.mode.contains(Mode::SUBSCRIBED), 'P'),
             (session.mode.contains(Mode::CLOSING), 'c'),
             (session.peer.is_unix, 'U'),
             (session.no_evict, 'e'),
@@ -168,7 +169,7 @@ impl<'a> View<'a> {
         _ = writeln!(
             out,
             "id={id} addr={addr} laddr={laddr} fd={fd} name={name} age={age} idle={idle} flags={flags} db={db} \
-             sub=0 psub=0 ssub=0 multi=-1 watch=0 qbuf={qbuf} qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 \
+             sub={sub} psub={psub} ssub={ssub} multi=-1 watch=0 qbuf={qbuf} qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 \
              obl={obl} oll={oll} omem={omem} tot-mem={total} events={events} cmd={command} user=default \
              redir=-1 resp={resp} lib-name={library} lib-ver={version}",
             id = session.id,
@@ -180,6 +181,9 @@ impl<'a> View<'a> {
             idle = self.seconds_since(session.last_active_ms),
             flags = self.flags(),
             db = session.db,
+            sub = session.subscriptions.count(Topic::Channel),
+            psub = session.subscriptions.count(Topic::Pattern),
+            ssub = session.subscriptions.count(Topic::Shard),
             qbuf = self.input_len,
             obl = reply.len(),
             oll = reply.pieces().filter(|piece| !piece.is_empty()).count(),

@@ -35,6 +35,12 @@ pub const FAMILY: Family = Family { group: "connection", categories: category::C
 
 fn ping(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     match args.rest() {
+        // In RESP2, a subscriber expects everything in the form of a message.
+        [] | [_] if cx.session.mode.contains(Mode::SUBSCRIBED) && !cx.reply.is_resp3() => {
+            cx.reply.array(2);
+            cx.reply.bulk("pong");
+            cx.reply.bulk(args.rest().first().copied().unwrap_or_default());
+        }
         [] => cx.reply.raw(b"+PONG\r\n"),
         [message] => cx.reply.bulk(message),
         _ => return Err(Error::arity(cx.command.name)),
@@ -168,6 +174,7 @@ fn select(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 
 fn reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.end_transaction();
+    cx.server.unsubscribe_all(cx.session, cx.store);
     cx.session.mode -= Mode::NO_REPLIES | Mode::SKIP_REPLY;
     cx.select(0);
     cx.reply.version = Version::Resp2;

@@ -23,6 +23,7 @@ mod list_search;
 mod memory;
 mod object;
 mod persistence;
+mod pubsub;
 mod random;
 mod ranks;
 mod scan;
@@ -62,6 +63,7 @@ pub static FAMILIES: &[Family] = &[
     object::FAMILY,
     database::FAMILY,
     transaction::FAMILY,
+    pubsub::FAMILY,
     connection::FAMILY,
     client::FAMILY,
     server::FAMILY,

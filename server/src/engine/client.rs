@@ -5,6 +5,7 @@ use slabline_protocol::Reply;
 use super::blocking::Blocked;
 use super::clients::ClientKey;
 use super::input::Input;
+use super::pubsub::Subscriptions;
 use super::transaction::Transaction;
 use super::turn::Progress;
 use crate::config::{Config, OutputLimit};
@@ -22,7 +23,10 @@ impl Client {
     /// The bytes of its buffers.
     #[inline]
     pub fn memory_bytes(&self) -> usize {
-        self.input.memory_bytes() + self.reply.memory_bytes() + self.session.transaction.memory_bytes()
+        self.input.memory_bytes()
+            + self.reply.memory_bytes()
+            + self.session.transaction.memory_bytes()
+            + self.session.subscriptions.memory_bytes
     }
 }
 
@@ -74,6 +78,7 @@ pub struct Session {
     pub progress: Progress,
     pub db: usize,
     pub transaction: Transaction,
+    pub subscriptions: Subscriptions,
     pub blocked: Option<Box<Blocked>>,
     /// The first error of a replay.
     pub replay_error: Option<Error>,

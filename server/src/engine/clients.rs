@@ -161,7 +161,7 @@ impl Context<'_> {
     pub(super) fn take_deferred_pushes(&mut self) {
         if !self.server.clients.deferred.is_empty() && self.server.atomic_depth == 0 {
             let own = self.server.clients.deferred.extract_if(.., |(key, _)| *key == self.session.key);
-            own.for_each(|(_, push)| self.reply.raw(&push));
+            own.for_each(|(_, push)| self.reply.raw_push(&push));
         }
     }
 }

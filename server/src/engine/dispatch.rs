@@ -9,7 +9,7 @@ use super::{Context, Mode};
 use crate::args::Args;
 use crate::error::{Error, Outcome};
 use crate::table::Command;
-use crate::table::flags::{GROWS, MAY_WRITE, SKIP_SLOWLOG, WRITE};
+use crate::table::flags::{GROWS, MAY_WRITE, PUBSUB, SKIP_SLOWLOG, WHILE_SUBSCRIBED, WRITE};
 
 impl Context<'_> {
     /// Checks a request, runs it, and replies. `command` is what the table resolved it to.
@@ -45,6 +45,10 @@ impl Context<'_> {
             Ok(Verdict::Run(command)) => {
                 self.session.mode.remove(Mode::SKIP_REPLY);
                 self.run_observed(command, request, hashes);
+                if command.is(PUBSUB) && command.is(WHILE_SUBSCRIBED) {
+                    // Confirmations are pushes, which nothing silences.
+                    return self.take_deferred_pushes();
+                }
             }
             Ok(Verdict::Queue(command)) => {
                 self.session.mode.remove(Mode::SKIP_REPLY);

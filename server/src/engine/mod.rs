@@ -11,6 +11,7 @@ mod dispatch;
 mod effects;
 mod input;
 mod key_clients;
+mod pubsub;
 mod replay;
 pub mod slowlog;
 pub mod stats;
@@ -25,6 +26,7 @@ pub use clients::{ClientKey, Clients};
 pub use context::{Context, ReplyStored, Source};
 pub use effects::Effects;
 pub use input::Input;
+pub use pubsub::Topic;
 pub use replay::Replayer;
 use slabline_storage::{PackedLimits, Settings, Store};
 use slowlog::Slowlog;
@@ -84,6 +86,7 @@ pub struct Server {
     pub gates: Gates,
     pub blocking: blocking::Blocking,
     pub watchers: transaction::Watchers,
+    pub pubsub: pubsub::PubSub,
     pub busy: Option<Busy>,
     /// Asks the script that is busy to stop.
     pub kill_script: bool,
@@ -118,6 +121,7 @@ impl Server {
             gates: Gates::empty(),
             blocking: Default::default(),
             watchers: Default::default(),
+            pubsub: Default::default(),
             busy: None,
             kill_script: false,
             has_listeners: false,
@@ -163,6 +167,7 @@ impl Server {
     pub fn disconnect(&mut self, mut client: Box<Client>, store: &mut Store) {
         self.forget_blocked(&mut client.session, store);
         self.unwatch(&client.session, store);
+        self.unsubscribe_all(&mut client.session, store);
         self.postponed.retain(|&key| key != client.session.key);
         self.durability.forget_client(client.session.key);
         self.clients.remove(&client);
@@ -230,6 +235,7 @@ impl Server {
             || (system::physical_memory_bytes() / 4).max(2 * config.client_query_buffer_limit);
         self.clients
             .set_budget(config.client_memory_budget().map_or_else(default_budget, |bytes| bytes as usize));
-        log::set_max_level(config.log_filter());
+        self.renew_output_limits();
+        log::set_max_level(self.config.log_filter());
     }
 }

@@ -5,7 +5,7 @@ use slabline_storage::Summary;
 use super::{Footprint, Report, Section};
 use crate::durability::{History, Purpose};
 use crate::engine::stats::CommandStats;
-use crate::engine::{Context, Mode};
+use crate::engine::{Context, Mode, Topic};
 use crate::table::TABLE;
 use crate::{REDIS_VERSION, VERSION, system};
 
@@ -55,7 +55,7 @@ fn clients(cx: &mut Context<'_>, out: &mut Report) {
     out.field("maxclients", cx.server.config.maxclients);
     out.field("blocked_clients", 0);
     out.field("tracking_clients", 0);
-    out.field("pubsub_clients", 0);
+    out.field("pubsub_clients", cx.server.pubsub.client_count());
     out.field("watching_clients", 0);
 }
 
@@ -156,8 +156,9 @@ fn stats(cx: &mut Context<'_>, out: &mut Report) {
     out.field("evicted_clients", stats.evicted_clients);
     out.field("keyspace_hits", store.hits);
     out.field("keyspace_misses", store.misses);
-    out.field("pubsub_channels", 0);
-    out.field("pubsub_patterns", 0);
+    out.field("pubsub_channels", cx.server.pubsub.registry(Topic::Channel).names().len());
+    out.field("pubsub_patterns", cx.server.pubsub.registry(Topic::Pattern).names().len());
+    out.field("pubsubshard_channels", cx.server.pubsub.registry(Topic::Shard).names().len());
     out.field("latest_fork_usec", 0);
     out.field("total_forks", 0);
     out.field("compaction_moved_items", store.moved_items);
