@@ -2,6 +2,7 @@
 
 mod args;
 mod bits;
+pub mod check;
 mod commands;
 pub mod config;
 pub mod decimal;

@@ -22,6 +22,7 @@ fn run() -> Result<(), Box<dyn Error>> {
     match Invocation::parse(std::env::args_os().skip(1))? {
         Invocation::Help => print!("{USAGE}"),
         Invocation::Version => println!("Slabline {VERSION} (Redis {REDIS_VERSION})"),
+        Invocation::Check(check) => check.run()?,
         Invocation::Serve(config) => serve(*config)?,
     }
     Ok(())

@@ -8,6 +8,7 @@ mod connection;
 mod counters;
 mod deadlines;
 mod dispatch;
+mod dump;
 mod hash_deadlines;
 mod hashes;
 mod info;

@@ -8,6 +8,7 @@ mod eviction;
 mod expiry;
 mod lifecycle;
 mod listeners;
+mod migrate;
 mod pipelines;
 mod requests;
 #[cfg(target_os = "linux")]

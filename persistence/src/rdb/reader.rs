@@ -92,7 +92,8 @@ impl<'a> Reader<&'a [u8]> {
         }
         let mut digest = codes::checksum_digest();
         digest.update(&payload[..body.len() + 2]);
-        if digest.finalize() != u64::from_le_bytes(*checksum) {
+        // As in a file, zero stands for no checksum.
+        if ![0, digest.finalize()].contains(&u64::from_le_bytes(*checksum)) {
             return Err(Error::new(body.len() as u64 + 2, ErrorKind::Checksum));
         }
         Ok(Self { version, state: State::Ended, ..Self::with_capacity(body, body.len()) })

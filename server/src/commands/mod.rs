@@ -12,6 +12,7 @@ mod connection;
 mod counter;
 mod database;
 mod deadline;
+mod dump;
 mod expire;
 mod hash;
 mod help;
@@ -21,6 +22,7 @@ mod keys;
 mod list;
 mod list_search;
 mod memory;
+mod migrate;
 mod object;
 mod persistence;
 mod pubsub;
@@ -61,6 +63,8 @@ pub static FAMILIES: &[Family] = &[
     scan::FAMILY,
     sort::FAMILY,
     object::FAMILY,
+    dump::FAMILY,
+    migrate::FAMILY,
     database::FAMILY,
     transaction::FAMILY,
     pubsub::FAMILY,

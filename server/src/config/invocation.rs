@@ -6,9 +6,11 @@ use std::os::unix::ffi::OsStringExt;
 use super::Config;
 use super::load::{ConfigError, Loader, leading_name, read_text, words_of};
 use super::values::as_path;
+use crate::check::Check;
 
 pub const USAGE: &str = "\
 Usage: slabline [redis.conf] [--directive value ...] [-]
+       slabline check PATH [--fix]
 
 A Redis-compatible in-memory server.
 
@@ -17,6 +19,10 @@ A Redis-compatible in-memory server.
   --directive value ...  Set any directive, overriding the file
   -h, --help             Show this help
   -v, --version          Show the version
+
+  check PATH             Verify a snapshot, a log file, a manifest or a log's folder;
+                         the exit status is 0 only if it is sound
+  --fix                  Keep what precedes the first fault, and the original as NAME.orig
 
 Examples:
   slabline --port 7000 --maxmemory 1gb --maxmemory-policy allkeys-lru
@@ -28,6 +34,7 @@ redis.conf.example explains every directive.
 pub enum Invocation {
     Help,
     Version,
+    Check(Check),
     Serve(Box<Config>),
 }
 
@@ -38,6 +45,9 @@ impl Invocation {
         // Each is a directive's name, then its values.
         let mut options: Vec<Vec<Vec<u8>>> = Vec::new();
         let mut args = args.map(OsString::into_vec).peekable();
+        if args.next_if(|arg| arg == b"check").is_some() {
+            return Self::parse_check(args);
+        }
         while let Some(arg) = args.next() {
             match (&arg[..], options.last_mut()) {
                 // A first value may start with dashes, as a password can. Only `--save` may go without.
@@ -78,6 +88,20 @@ impl Invocation {
         let mut config = loader.finish();
         config.file = file.map(std::path::absolute).transpose().map_err(misuse)?;
         Ok(Self::Serve(Box::new(config)))
+    }
+
+    fn parse_check(args: impl Iterator<Item = Vec<u8>>) -> Result<Self, ConfigError> {
+        let expected = || misuse("expected: slabline check PATH [--fix]");
+        let (mut path, mut fixes) = (None, false);
+        for arg in args {
+            match &arg[..] {
+                b"-h" | b"--help" => return Ok(Self::Help),
+                b"--fix" => fixes = true,
+                _ if path.is_none() && !arg.starts_with(b"-") => path = Some(as_path(&arg).into()),
+                _ => return Err(expected()),
+            }
+        }
+        Ok(Self::Check(Check { path: path.ok_or_else(expected)?, fixes }))
     }
 }
 

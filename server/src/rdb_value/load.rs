@@ -15,7 +15,7 @@ const BATCH_LEN: usize = 32;
 const MAX_BATCHED_BYTES: usize = 1024;
 
 const REPEATED_KEY: &str = "the key comes twice";
-const REPEATED_ENTRY: &str = "a field or member comes twice";
+pub(super) const REPEATED_ENTRY: &str = "a field or member comes twice";
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {

@@ -2,8 +2,10 @@
 
 mod digest;
 mod load;
+mod payload;
 mod write;
 
 pub use digest::{digest, same_data};
 pub use load::{LoadError, Loader};
-pub use write::{payload, write_item};
+pub use payload::{Decoded, Payload, dump};
+pub use write::write_item;

@@ -59,9 +59,3 @@ pub fn write_item<W: io::Write>(writer: &mut Writer<W>, item: Item<'_>) -> io::R
         }
     }
 }
-
-/// A value as `DUMP` gives it.
-pub fn payload(item: Item<'_>, compresses: bool) -> Vec<u8> {
-    let mut writer = Writer::payload(Vec::new()).with_compression(compresses);
-    write_item(&mut writer, item).and_then(|()| writer.finish()).expect("writing to memory cannot fail")
-}

@@ -7,6 +7,7 @@ pub mod key_spec;
 mod reference;
 pub mod syntax;
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use ahash::AHashMap;
@@ -22,6 +23,9 @@ pub type Handler = fn(&mut Context<'_>, Args<'_>) -> Outcome;
 
 /// Whether the argument at a position of a request must be kept out of logs.
 pub type SecretTest = fn(&[&[u8]], usize) -> bool;
+
+/// The positions of a request's keys, or `None` if it is malformed.
+pub type KeyFinder = fn(&[&[u8]]) -> Option<Range<usize>>;
 
 /// The commands of one module.
 pub struct Family {
@@ -41,6 +45,8 @@ pub struct Command {
     pub flags: u32,
     pub handler: Handler,
     pub keys: &'static [KeySpec],
+    /// For a command whose key specs, which clients know, are not exact. Its keys have the first one's flags.
+    pub key_finder: Option<KeyFinder>,
     /// The position of a field or member of the only key, to prefetch with it.
     pub member: Option<usize>,
     pub categories: u32,
@@ -70,6 +76,7 @@ pub const fn row(name: &'static str, arity: i32, flags: u32, handler: Handler) -
         flags,
         handler,
         keys: &[],
+        key_finder: None,
         member: None,
         categories: 0,
         tips: &[],
@@ -93,6 +100,10 @@ pub const fn container(name: &'static str) -> Command {
 impl Command {
     pub const fn keys(self, keys: &'static [KeySpec]) -> Self {
         Self { keys, ..self }
+    }
+
+    pub const fn keys_found_by(self, finder: KeyFinder) -> Self {
+        Self { key_finder: Some(finder), ..self }
     }
 
     pub const fn member(self, position: usize) -> Self {
@@ -128,6 +139,9 @@ impl Command {
 
     /// Reports the position and flags of each key. False if the request does not fit the key specs.
     pub fn locate_keys(&self, request: &[&[u8]], mut on_key: impl FnMut(usize, u32)) -> bool {
+        if let Some(find) = self.key_finder {
+            return find(request).map(|keys| keys.for_each(|at| on_key(at, self.keys[0].flags))).is_some();
+        }
         self.keys.iter().all(|spec| spec.locate(request, |position| on_key(position, spec.flags)))
     }
 

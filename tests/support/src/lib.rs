@@ -9,6 +9,7 @@
 //! | `SLABLINE_PEERS` | The folder that holds `redis/bin` and `valkey/bin` | `.peers` in the project |
 
 mod client;
+pub mod data;
 mod port;
 mod process;
 mod reply;

@@ -1,0 +1,69 @@
+//! `DUMP` payloads.
+
+use slabline_persistence::rdb::{self, Reader, Version, Writer};
+use slabline_storage::{Builder, Entry, Expiry, Item, Repeated, Store};
+
+use super::load::{REPEATED_ENTRY, begin, read_items, set_string};
+use super::write_item;
+
+/// A value as `DUMP` gives it.
+pub fn dump(item: Item<'_>, compresses: bool) -> Vec<u8> {
+    let mut writer = Writer::payload(Vec::new()).with_compression(compresses);
+    write_item(&mut writer, item).and_then(|()| writer.finish()).expect("writing to memory cannot fail")
+}
+
+/// A payload whose footer is right.
+pub struct Payload<'a> {
+    reader: Reader<&'a [u8]>,
+    len: usize,
+}
+
+/// The value of a payload, not yet in the store.
+pub enum Decoded<'a> {
+    String(rdb::Element<'a>),
+    Collection(Box<Builder>),
+}
+
+impl<'a> Payload<'a> {
+    pub fn verify(bytes: &'a [u8], max_string_len: usize) -> Result<Self, rdb::Error> {
+        let mut reader = Reader::payload(bytes)?;
+        reader.set_max_string_len(max_string_len);
+        Ok(Self { reader, len: bytes.len() })
+    }
+
+    /// Whether both Redis and Valkey read it.
+    pub fn is_portable(&self) -> bool {
+        self.reader.version() <= Version::Streams as u16
+    }
+
+    /// Hands the value to `take`, which fails only by way of [`Decoded::put`].
+    pub fn decode<T>(
+        mut self,
+        store: &mut Store,
+        take: impl FnOnce(&mut Store, Decoded<'_>) -> Result<T, Repeated>,
+    ) -> Result<T, rdb::Error> {
+        let decoded = match self.reader.payload_value()? {
+            rdb::Value::String(string) => Decoded::String(string),
+            rdb::Value::Collection { kind, declared_len } => {
+                let mut builder = Box::<Builder>::default();
+                begin(&mut builder, kind, declared_len, self.len, store);
+                if read_items(&mut self.reader, &mut builder, usize::MAX)? == 0 {
+                    return Err(self.reader.corrupt("the collection is empty"));
+                }
+                Decoded::Collection(builder)
+            }
+        };
+        take(store, decoded).map_err(|Repeated| self.reader.corrupt(REPEATED_ENTRY))
+    }
+}
+
+impl Decoded<'_> {
+    /// Replaces any value of the key. On an error, the key is as it was.
+    pub fn put(self, entry: &mut Entry<'_>, expiry: Expiry) -> Result<(), Repeated> {
+        match self {
+            Self::String(string) => set_string(entry, string, expiry),
+            Self::Collection(mut builder) => builder.finish(entry, expiry)?,
+        }
+        Ok(())
+    }
+}
