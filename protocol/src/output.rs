@@ -3,6 +3,7 @@
 //! Replies are written into an open buffer. When that is full it is queued and another begins,
 //! so a long reply is never copied to grow, and large values are queued by reference.
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::io::IoSlice;
 use std::mem;
@@ -14,6 +15,8 @@ const FULL_BUFFER_BYTES: usize = 128 * 1024;
 enum Segment {
     Owned(Vec<u8>),
     Shared(Bytes),
+    /// Stands for bytes that are yet to be made, and holds whatever will make them.
+    Deferred(Box<dyn Any + Send>),
 }
 
 impl Segment {
@@ -21,6 +24,7 @@ impl Segment {
         match self {
             Self::Owned(bytes) => bytes,
             Self::Shared(bytes) => bytes,
+            Self::Deferred(_) => &[],
         }
     }
 
@@ -28,7 +32,12 @@ impl Segment {
         match self {
             Self::Owned(bytes) => bytes.capacity(),
             Self::Shared(bytes) => bytes.len(),
+            Self::Deferred(_) => 0,
         }
+    }
+
+    fn is_deferred(&self) -> bool {
+        matches!(self, Self::Deferred(_))
     }
 }
 
@@ -44,6 +53,7 @@ pub struct Output {
     open: Vec<u8>,
     open_len: usize,
     queue: VecDeque<Segment>,
+    deferred_count: usize,
     queued_bytes: usize,
     queued_memory_bytes: usize,
     /// How much of the first segment, or of the open buffer if there is none, has been sent.
@@ -58,6 +68,7 @@ impl Default for Output {
             open: Vec::new(),
             open_len: 0,
             queue: VecDeque::new(),
+            deferred_count: 0,
             queued_bytes: 0,
             queued_memory_bytes: 0,
             sent_bytes: 0,
@@ -75,13 +86,13 @@ impl Output {
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.len() == 0 && self.deferred_count == 0
     }
 
-    /// Whether more than about `len` bytes are unsent, or were thrown away.
+    /// Whether more than about `len` bytes are unsent, or some are yet to be made, or were thrown away.
     #[inline(always)]
     pub fn is_longer_than(&self, len: usize) -> bool {
-        (self.queued_bytes > len) | self.overflowed
+        (self.queued_bytes > len) | (self.deferred_count > 0) | self.overflowed
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -126,15 +137,64 @@ impl Output {
     }
 
     pub(crate) fn push_shared(&mut self, bytes: Bytes) {
+        self.push(Segment::Shared(bytes));
+    }
+
+    /// Leaves a place for bytes that [`Self::fill_deferred`] will put there. Nothing behind it is sent until then.
+    pub fn defer(&mut self, maker: Box<dyn Any + Send>) {
+        self.push(Segment::Deferred(maker));
+    }
+
+    fn push(&mut self, segment: Segment) {
         // A copy, so that a buffer of mostly spare room is not queued with each value.
         let before = Segment::Owned(self.open[..mem::take(&mut self.open_len)].to_vec());
         self.enqueue(before);
-        self.enqueue(Segment::Shared(bytes));
+        self.enqueue(segment);
+    }
+
+    #[inline]
+    pub fn has_deferred(&self) -> bool {
+        self.deferred_count > 0
+    }
+
+    /// What will make each of the deferred parts, in order.
+    pub fn deferred(&mut self) -> impl Iterator<Item = &mut (dyn Any + Send)> {
+        self.queue.iter_mut().filter_map(|segment| {
+            if let Segment::Deferred(maker) = segment { Some(&mut **maker) } else { None }
+        })
+    }
+
+    /// Moves all of `made`, which has sent nothing, in front of the first deferred part.
+    /// If `is_last`, that part is complete, and its maker is returned.
+    pub fn fill_deferred(&mut self, made: &mut Self, is_last: bool) -> Option<Box<dyn Any + Send>> {
+        let position = self.queue.iter().position(Segment::is_deferred)?;
+        let last = Segment::Owned(made.open[..mem::take(&mut made.open_len)].to_vec());
+        let mut end = position;
+        for segment in made
+            .queue
+            .drain(..)
+            .chain([last])
+            .filter(|segment| segment.is_deferred() || !segment.bytes().is_empty())
+        {
+            self.remember(&segment);
+            self.queue.insert(end, segment);
+            end += 1;
+        }
+        (made.queued_bytes, made.queued_memory_bytes, made.deferred_count) = (0, 0, 0);
+        self.overflowed |= made.overflowed;
+        let Some(Segment::Deferred(maker)) = is_last.then(|| self.queue.remove(end))? else { return None };
+        self.deferred_count -= 1;
+        Some(maker)
+    }
+
+    fn remember(&mut self, segment: &Segment) {
+        self.queued_bytes += segment.bytes().len();
+        self.queued_memory_bytes += segment.memory_bytes();
+        self.deferred_count += usize::from(segment.is_deferred());
     }
 
     fn enqueue(&mut self, segment: Segment) {
-        self.queued_bytes += segment.bytes().len();
-        self.queued_memory_bytes += segment.memory_bytes();
+        self.remember(&segment);
         self.queue.push_back(segment);
         if self.overflowed || self.len() > self.limit_bytes {
             *self = Self { overflowed: true, open: mem::take(&mut self.open), ..Self::default() };
@@ -144,6 +204,7 @@ impl Output {
     fn forget(&mut self, segment: &Segment) {
         self.queued_bytes -= segment.bytes().len();
         self.queued_memory_bytes -= segment.memory_bytes();
+        self.deferred_count -= usize::from(segment.is_deferred());
     }
 
     #[inline]
@@ -191,10 +252,12 @@ impl Output {
         self.queue.is_empty().then(|| &self.open[self.sent_bytes..self.open_len])
     }
 
-    /// The unsent bytes, in order.
+    /// The unsent bytes, in order, up to any that are yet to be made.
     pub fn pieces(&self) -> impl Iterator<Item = IoSlice<'_>> {
         let mut skip = self.sent_bytes;
-        let pieces = self.queue.iter().map(Segment::bytes).chain([&self.open[..self.open_len]]);
+        let open = (self.deferred_count == 0).then(|| &self.open[..self.open_len]);
+        let pieces =
+            self.queue.iter().take_while(|segment| !segment.is_deferred()).map(Segment::bytes).chain(open);
         pieces.map(move |piece| IoSlice::new(&piece[mem::take(&mut skip)..]))
     }
 
@@ -202,7 +265,9 @@ impl Output {
     #[inline]
     pub fn advance(&mut self, len: usize, mut release: impl FnMut(Bytes)) {
         self.sent_bytes += len;
-        while let Some(segment) = self.queue.pop_front_if(|first| first.bytes().len() <= self.sent_bytes) {
+        while let Some(segment) =
+            self.queue.pop_front_if(|first| first.bytes().len() <= self.sent_bytes && !first.is_deferred())
+        {
             self.sent_bytes -= segment.bytes().len();
             self.forget(&segment);
             if let Segment::Shared(bytes) = segment {

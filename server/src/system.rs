@@ -88,3 +88,14 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static ALLOCATOR_OPTIONS: Option<&u8> =
     c"background_thread:true,narenas:1,dirty_decay_ms:1000".to_bytes_with_nul().first();
+
+/// Appends up to `len` bytes from a socket to the spare capacity of `buffer`, which is not zeroed first.
+#[inline]
+pub fn receive(socket: impl std::os::fd::AsFd, buffer: &mut Vec<u8>, len: usize) -> std::io::Result<usize> {
+    let ((received, _), _) =
+        rustix::net::recv(socket, &mut buffer.spare_capacity_mut()[..len], rustix::net::RecvFlags::empty())?;
+    let received_len = received.len();
+    // SAFETY: `received` is the start of the spare capacity, and has just been written.
+    unsafe { buffer.set_len(buffer.len() + received_len) };
+    Ok(received_len)
+}

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::collections::{HashMut, Hold, ListMut, SetMut, SortedSetMut};
+use crate::collections::{HashMut, Hold, ListMut, SetMut, SortedSetMut, StreamMut};
 use crate::element::{int_width, parse_int, write_int};
 use crate::heap::Object;
 use crate::item::{Item, OwnedItem, WrongType};
@@ -38,7 +38,7 @@ pub struct Entry<'a> {
     pub(crate) place: Option<Place>,
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
     /// Strings longer than this are kept as a [`Blob`].
     pub const MAX_SHORT_STRING_BYTES: usize = MAX_PAYLOAD_BYTES;
 
@@ -84,6 +84,12 @@ impl Entry<'_> {
     pub fn sorted_set(self) -> Result<SortedSetMut<Self>, WrongType> {
         self.item().map(Item::sorted_set).transpose()?;
         Ok(SortedSetMut(self))
+    }
+
+    #[inline]
+    pub fn stream(self) -> Result<StreamMut<'a>, WrongType> {
+        self.item().map(Item::stream).transpose()?;
+        Ok(StreamMut(self))
     }
 
     /// Counts the lookup as a hit or a miss, for a command that also returns the value.
@@ -284,7 +290,8 @@ impl Entry<'_> {
     }
 
     pub(crate) fn set_object(&mut self, object: Object, expiry: Expiry) {
-        let id = self.keyspace.contents.heap.insert(object);
+        self.keyspace.has_had_streams |= matches!(object, Object::Stream(_));
+        let id = self.keyspace.contents.heap.insert(object, self.key.hash);
         self.replace(Kind::Object, OBJECT_ID_BYTES, expiry).copy_from_slice(&id);
     }
 

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::collections::*;
+use crate::key::KeyHash;
 use crate::layout::{Kind, OBJECT_ID_BYTES};
-use crate::memory::{Blob, Reclaimer};
+use crate::memory::{Blob, Reclaimer, note_unshared};
 use crate::value::{Str, Value};
 
 /// Cloning an object is cheap and freezes it: the clone never sees later writes.
@@ -16,6 +17,7 @@ pub enum Object {
     List(Box<LargeList>),
     Set(Box<Table<1>>),
     SortedSet(Box<ScoreIndex>),
+    Stream(Box<Stream>),
 }
 
 /// Accessors for a caller that has already seen which variant it is.
@@ -36,6 +38,7 @@ impl Object {
         list_mut: Self::List(list) => list as LargeList;
         set_mut: Self::Set(set) => set as Table<1>;
         sorted_set_mut: Self::SortedSet(set) => set as ScoreIndex;
+        stream_mut: Self::Stream(stream) => stream as Stream;
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -52,6 +55,7 @@ impl Object {
             Self::List(list) => Value::List(List(ListForm::Large(list))),
             Self::Set(set) => Value::Set(Set(SetForm::Large(set))),
             Self::SortedSet(set) => Value::SortedSet(SortedSet(SortedSetForm::Large(set))),
+            Self::Stream(stream) => Value::Stream(stream),
         }
     }
 
@@ -64,6 +68,7 @@ impl Object {
                 Self::List(list) => size_of::<LargeList>() + list.memory_bytes(),
                 Self::Set(set) => size_of::<Table<1>>() + set.memory_bytes(),
                 Self::SortedSet(set) => size_of::<ScoreIndex>() + set.memory_bytes(),
+                Self::Stream(stream) => stream.memory_bytes(),
             }
     }
 
@@ -75,6 +80,7 @@ impl Object {
     /// Drops the object, in the background if that would take long.
     pub fn discard(self, reclaimer: &mut Reclaimer) {
         let bytes = self.memory_bytes();
+        note_unshared(bytes);
         match self {
             Self::Bytes(..) => reclaimer.discard_buffer(self, bytes),
             _ => reclaimer.discard_pages(self, bytes),
@@ -82,24 +88,36 @@ impl Object {
     }
 }
 
+/// The list of objects grows by blocks, so that it is never copied.
+const BLOCK_LEN: usize = 256;
+
 /// Objects by the id that their item holds.
 #[derive(Default)]
 pub struct Heap {
-    objects: slab::Slab<Object>,
+    /// Each with the hash of its item's key.
+    blocks: Vec<Vec<Option<(Object, KeyHash)>>>,
+    free_ids: Vec<u32>,
     bytes: usize,
+    by_size: BTreeSet<(u16, u32)>,
     /// Sorted sets that have lost a long range, and may have members to purge.
-    to_purge: BTreeSet<usize>,
+    to_purge: BTreeSet<u32>,
 }
 
 #[inline]
-fn position(id: &[u8]) -> usize {
-    u32::from_le_bytes([id[0], id[1], id[2], id[3]]) as usize
+fn number(id: &[u8]) -> u32 {
+    u32::from_le_bytes([id[0], id[1], id[2], id[3]])
+}
+
+/// Rises with the size, eight times to each doubling, so that few writes reorder an object.
+#[inline]
+fn size_rank(bytes: usize) -> u16 {
+    ((bytes as f32).to_bits() >> 20) as u16
 }
 
 impl Heap {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.objects.is_empty()
+        self.bytes == 0
     }
 
     #[inline]
@@ -107,41 +125,76 @@ impl Heap {
         self.bytes
     }
 
-    pub fn insert(&mut self, object: Object) -> [u8; OBJECT_ID_BYTES] {
+    #[inline]
+    fn slot(&self, number: u32) -> &Option<(Object, KeyHash)> {
+        &self.blocks[number as usize / BLOCK_LEN][number as usize % BLOCK_LEN]
+    }
+
+    #[inline]
+    fn slot_mut(&mut self, number: u32) -> &mut Option<(Object, KeyHash)> {
+        &mut self.blocks[number as usize / BLOCK_LEN][number as usize % BLOCK_LEN]
+    }
+
+    pub fn insert(&mut self, object: Object, owner: KeyHash) -> [u8; OBJECT_ID_BYTES] {
+        let number = self.free_ids.pop().unwrap_or_else(|| {
+            if self.blocks.last().is_none_or(|block| block.len() == BLOCK_LEN) {
+                self.blocks.push(Vec::new());
+            }
+            let last = self.blocks.len() - 1;
+            self.blocks[last].push(None);
+            (last * BLOCK_LEN + self.blocks[last].len() - 1) as u32
+        });
         self.bytes += object.memory_bytes();
-        self.to_purge.extend(object.needs_purge().then(|| self.objects.vacant_key()));
-        (self.objects.insert(object) as u32).to_le_bytes()
+        self.by_size.insert((size_rank(object.memory_bytes()), number));
+        self.to_purge.extend(object.needs_purge().then_some(number));
+        *self.slot_mut(number) = Some((object, owner));
+        number.to_le_bytes()
     }
 
     pub fn remove(&mut self, id: &[u8]) -> Object {
-        let object = self.objects.remove(position(id));
+        let (object, _) = self.slot_mut(number(id)).take().expect("an item's object exists");
+        self.free_ids.push(number(id));
         self.bytes -= object.memory_bytes();
+        self.by_size.remove(&(size_rank(object.memory_bytes()), number(id)));
         object
     }
 
     #[inline]
     pub fn get(&self, id: &[u8]) -> &Object {
-        &self.objects[position(id)]
+        &self.slot(number(id)).as_ref().expect("an item's object exists").0
     }
 
     /// The only way to change an object, so that the count of bytes stays right.
     #[inline]
     pub fn edit<T>(&mut self, id: &[u8], edit: impl FnOnce(&mut Object) -> T) -> T {
-        let object = &mut self.objects[position(id)];
+        let (object, _) = self.slot_mut(number(id)).as_mut().expect("an item's object exists");
         let before = object.memory_bytes();
         let outcome = edit(object);
-        self.bytes = self.bytes - before + object.memory_bytes();
-        if object.needs_purge() {
-            self.to_purge.insert(position(id));
+        let (after, needs_purge) = (object.memory_bytes(), object.needs_purge());
+        self.bytes = self.bytes - before + after;
+        if size_rank(before) != size_rank(after) {
+            self.by_size.remove(&(size_rank(before), number(id)));
+            self.by_size.insert((size_rank(after), number(id)));
+        }
+        if needs_purge {
+            self.to_purge.insert(number(id));
         }
         outcome
     }
 
+    /// The owner's hash and the id of each object, in about the order of their sizes.
+    pub fn largest_first(&self) -> impl Iterator<Item = (KeyHash, [u8; OBJECT_ID_BYTES])> {
+        self.by_size
+            .iter()
+            .rev()
+            .filter_map(|&(_, number)| Some((self.slot(number).as_ref()?.1, number.to_le_bytes())))
+    }
+
     /// Purges a little, which changes no value that a reader sees. False if there is nothing to purge.
     pub fn purge_step(&mut self) -> bool {
-        let Some(position) = self.to_purge.pop_first() else { return false };
-        if self.objects.get(position).is_some_and(Object::needs_purge) {
-            self.edit(&(position as u32).to_le_bytes(), |object| object.sorted_set_mut().purge_step());
+        let Some(number) = self.to_purge.pop_first() else { return false };
+        if self.slot(number).as_ref().is_some_and(|(object, _)| object.needs_purge()) {
+            self.edit(&number.to_le_bytes(), |object| object.sorted_set_mut().purge_step());
         }
         true
     }

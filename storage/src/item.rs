@@ -1,6 +1,6 @@
 //! A stored key and its value, for reading.
 
-use crate::collections::{Hash, List, Set, SortedSet};
+use crate::collections::{Hash, List, Set, SortedSet, Stream};
 use crate::element::read_int;
 use crate::heap::{Heap, Object};
 use crate::layout::{self, Kind};
@@ -109,6 +109,11 @@ impl<'a> Item<'a> {
     }
 
     #[inline]
+    pub fn stream(self) -> Result<&'a Stream, WrongType> {
+        if let Some(Object::Stream(stream)) = self.object() { Ok(stream) } else { Err(WrongType) }
+    }
+
+    #[inline]
     pub fn sorted_set(self) -> Result<SortedSet<'a>, WrongType> {
         if let Value::SortedSet(set) = self.value() { Ok(set) } else { Err(WrongType) }
     }
@@ -157,6 +162,10 @@ pub struct OwnedItem {
 }
 
 impl OwnedItem {
+    pub fn memory_bytes(&self) -> usize {
+        self.contents.memory_bytes()
+    }
+
     pub fn value(&self) -> Value<'_> {
         self.contents.value()
     }

@@ -10,6 +10,7 @@ use crate::item::Item;
 use crate::journal::Event;
 use crate::key::{Key, KeyHash};
 use crate::layout::{self, HEADER_BYTES, Kind, LONG_KEY};
+use crate::listing::{self, Listing};
 use crate::memory::{Chunk, Handle, Slab, prefetch, prefetch_bytes};
 use crate::snapshot::Walk;
 use crate::store::Common;
@@ -67,6 +68,8 @@ pub struct Keyspace {
     /// The snapshot bit of an item that the running snapshot, if any, no longer needs.
     pub saved_bit: bool,
     pub walk: Option<Walk>,
+    pub listings: Vec<Listing>,
+    pub has_had_streams: bool,
     /// How far the wheel's rebuild has scanned.
     pub rebuild_cursor: Option<u32>,
     /// How many hashes with field deadlines the last rebuild found.
@@ -148,7 +151,7 @@ impl Keyspace {
         let inline_key = if key.bytes.len() < LONG_KEY {
             key.bytes
         } else {
-            id = self.contents.heap.insert(Object::Bytes(Kind::String, key.bytes.to_vec().into()));
+            id = self.contents.heap.insert(Object::Bytes(Kind::String, key.bytes.to_vec().into()), key.hash);
             &id
         };
         let used_len = HEADER_BYTES + inline_key.len() + body_len;
@@ -158,6 +161,9 @@ impl Keyspace {
         layout::write_head(bytes, key.bytes.len().min(LONG_KEY), inline_key, stamp, self.saved_bit);
         layout::set_used_len(bytes, used_len);
         common.created_since_tick += 1;
+        if !self.listings.is_empty() {
+            listing::note_created(&mut self.listings, key);
+        }
         Place { slot: self.index.insert(key.hash, chunk.handle, &self.contents), chunk }
     }
 
@@ -216,6 +222,9 @@ impl Keyspace {
         self.preserve(place.chunk, common);
         let item = self.contents.item(place.chunk);
         common.journal.record(event, common.selected, item.key());
+        if !self.listings.is_empty() {
+            listing::note_removed(&mut self.listings, item);
+        }
         self.note_deadline(KeyHash::default(), item.deadline_ms(), None, 0);
         let Contents { slab, heap } = &mut self.contents;
         let bytes = slab.bytes(place.chunk);

@@ -14,8 +14,10 @@ mod item;
 mod journal;
 mod key;
 mod keyspace;
+mod largest;
 mod layout;
 mod linear;
+mod listing;
 mod maintenance;
 mod memory;
 mod settings;
@@ -26,8 +28,8 @@ mod value;
 mod wheel;
 
 pub use collections::{
-    Builder, Collection, Direction, Draft, End, Hash, HashMut, Holder, List, ListMut, Repeated, Set, SetMut,
-    SortedSet, SortedSetMut,
+    Builder, Collection, Consumer, Direction, Draft, End, Entries, Fields, Group, Hash, HashMut, Holder,
+    List, ListMut, Pending, Repeated, Set, SetMut, SortedSet, SortedSetMut, Stream, StreamId, StreamMut,
 };
 pub use element::{Element, Text, parse_int};
 pub use entry::{Entry, Expiry};
@@ -35,7 +37,9 @@ pub use eviction::OutOfMemory;
 pub use item::{Item, OwnedItem, WrongType};
 pub use journal::{Change, Event, Journal};
 pub use key::{Key, KeyHash};
+pub use listing::ListingToken;
 pub use maintenance::Load;
+pub use memory::unshared_bytes;
 pub use memory::{Blob, Reclaimer};
 pub use settings::{EvictionPolicy, PackedLimits, Settings};
 pub use snapshot::SavedItems;

@@ -37,6 +37,7 @@ impl Store {
 
     /// Does one step of whatever is waiting. False when nothing is.
     pub fn maintain(&mut self, load: Load) -> bool {
+        self.free_flushed();
         let evicted = self.evict_step() == Ok(true);
         let slack_parts = if load == Load::Idle || self.slack_overruns_limit(28) { 50 } else { 3 };
         let tidied = (0..self.databases()).any(|_| {

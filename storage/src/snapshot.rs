@@ -7,6 +7,7 @@
 
 use crate::heap::{Heap, Object};
 use crate::item::Item;
+use crate::key::KeyHash;
 use crate::keyspace::Keyspace;
 use crate::layout;
 use crate::memory::Chunk;
@@ -22,15 +23,7 @@ pub struct Walk {
 #[derive(Default)]
 pub struct Snapshot {
     saved: SavedItems,
-    /// Keyspaces that were flushed before the walk had finished with them.
-    flushed: Vec<Keyspace>,
     abandoned: bool,
-}
-
-impl Snapshot {
-    pub fn adopt(&mut self, keyspace: Keyspace) {
-        self.flushed.push(keyspace);
-    }
 }
 
 /// Items as they were when the snapshot began, in no order. They can be read on any thread.
@@ -81,7 +74,7 @@ impl SavedItems {
             } else {
                 object.memory_bytes().min(1 << 16)
             };
-            let frozen = self.heap.insert(object.clone());
+            let frozen = self.heap.insert(object.clone(), KeyHash::default());
             self.chunks[start..][id].copy_from_slice(&frozen);
         }
     }
@@ -122,8 +115,7 @@ impl Keyspace {
 impl Store {
     /// Whether a walk is unfinished. One bit serves one walk, so no other can start until it is.
     pub fn is_snapshotting(&self) -> bool {
-        !self.common.snapshot.flushed.is_empty()
-            || self.keyspaces.iter().any(|keyspace| keyspace.walk.is_some())
+        self.keyspaces.iter().chain(&self.flushed).any(|keyspace| keyspace.walk.is_some())
     }
 
     /// Fixes the instant that the snapshot shows.
@@ -140,17 +132,11 @@ impl Store {
 
     /// Saves up to a page of items. False once every item has been saved.
     pub fn snapshot_step(&mut self) -> bool {
-        if let Some(mut flushed) = self.common.snapshot.flushed.pop() {
-            flushed.walk_step(&mut self.common);
-            if flushed.walk.is_some() && !self.common.snapshot.abandoned {
-                self.common.snapshot.adopt(flushed);
-            } else {
-                self.common.reclaimer.discard(flushed);
-            }
-            return true;
-        }
-        let walking = self.keyspaces.iter_mut().find(|keyspace| keyspace.walk.is_some());
-        walking.map(|keyspace| keyspace.walk_step(&mut self.common)).is_some()
+        let walking =
+            self.flushed.iter_mut().chain(&mut self.keyspaces).find(|keyspace| keyspace.walk.is_some());
+        let has_stepped = walking.map(|keyspace| keyspace.walk_step(&mut self.common)).is_some();
+        self.free_flushed();
+        has_stepped
     }
 
     /// What has been saved and not yet taken.

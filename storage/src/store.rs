@@ -11,7 +11,7 @@ use crate::journal::{Event, Journal};
 use crate::key::{Key, KeyHash};
 use crate::keyspace::Keyspace;
 use crate::layout;
-use crate::memory::{Chunk, Reclaimer};
+use crate::memory::{Chunk, Reclaimer, note_unshared};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::usage::UsageClock;
@@ -84,6 +84,8 @@ impl Common {
 /// Operations on keys apply to the selected database.
 pub struct Store {
     pub(crate) keyspaces: Vec<Keyspace>,
+    /// Keyspaces that were flushed while a snapshot or a listing still needed them.
+    pub(crate) flushed: Vec<Keyspace>,
     pub(crate) common: Common,
     pub(crate) pool: Pool,
     pub(crate) next_maintained: usize,
@@ -97,6 +99,7 @@ impl Store {
         Self {
             keyspaces: (0..databases).map(|_| Keyspace::default()).collect(),
             common: Common { counts_as_use: true, ..Common::default() },
+            flushed: Vec::new(),
             pool: Pool::default(),
             next_maintained: 0,
             other_memory_bytes: 0,
@@ -412,12 +415,23 @@ impl Store {
     pub fn flush(&mut self) {
         let (keyspace, common) = self.parts();
         common.journal.record(Event::Replaced, common.selected, b"");
-        let old = std::mem::take(keyspace);
-        if old.walk.is_some() {
-            common.snapshot.adopt(old);
-        } else if old.contents.slab.page_count() > 0 {
-            common.reclaimer.discard(old);
+        note_unshared(keyspace.contents.heap.memory_bytes());
+        if keyspace.contents.slab.page_count() > 0 {
+            let old = std::mem::take(keyspace);
+            self.flushed.push(old);
+            self.free_flushed();
         }
+    }
+
+    pub(crate) fn free_flushed(&mut self) {
+        let unneeded =
+            self.flushed.extract_if(.., |keyspace| keyspace.walk.is_none() && !keyspace.is_being_listed());
+        unneeded.for_each(|keyspace| self.common.reclaimer.discard(keyspace));
+    }
+
+    /// Whether any database may hold a stream.
+    pub fn has_streams(&self) -> bool {
+        self.keyspaces.iter().any(|keyspace| keyspace.has_had_streams)
     }
 
     pub fn swap(&mut self, first: usize, second: usize) {

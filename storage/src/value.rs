@@ -12,6 +12,7 @@ pub enum Value<'a> {
     List(List<'a>),
     Set(Set<'a>),
     SortedSet(SortedSet<'a>),
+    Stream(&'a Stream),
 }
 
 #[derive(Clone, Copy)]
@@ -56,6 +57,18 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The elements of a collection, or the bytes of a string.
+    pub fn size(self) -> usize {
+        match self {
+            Self::String(string) => string.text().len(),
+            Self::Hash(hash) => hash.len(),
+            Self::List(list) => list.len(),
+            Self::Set(set) => set.len(),
+            Self::SortedSet(set) => set.len(),
+            Self::Stream(stream) => stream.entries.len(),
+        }
+    }
+
     /// The answer to `TYPE`.
     pub fn type_name(self) -> &'static str {
         match self {
@@ -64,6 +77,7 @@ impl<'a> Value<'a> {
             Self::List(_) => "list",
             Self::Set(_) => "set",
             Self::SortedSet(_) => "zset",
+            Self::Stream(_) => "stream",
         }
     }
 
@@ -78,6 +92,7 @@ impl<'a> Value<'a> {
             Self::List(List(ListForm::Large(_))) => "quicklist",
             Self::Set(Set(SetForm::Ints(_))) => "intset",
             Self::SortedSet(SortedSet(SortedSetForm::Large(_))) => "skiplist",
+            Self::Stream(_) => "stream",
             _ => "listpack",
         }
     }

@@ -1,9 +1,9 @@
-//! The store against a map, under random writes, expiry, eviction, compaction and snapshots.
+//! The store against a map, under random writes, expiry, eviction, compaction, snapshots and listings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use slabline_storage::{Event, EvictionPolicy, Expiry, Item, Key, Load, Settings, Store};
+use slabline_storage::{Event, EvictionPolicy, Expiry, Item, Key, ListingToken, Load, Settings, Store};
 
 const DATABASES: usize = 3;
 
@@ -23,6 +23,8 @@ struct Run {
     /// The model when the running snapshot began, less what the snapshot has produced.
     unsaved: Option<Model>,
     snapshots: usize,
+    /// A listing, and the keys that it has yet to give.
+    listing: Option<(ListingToken, BTreeSet<Vec<u8>>)>,
 }
 
 impl Run {
@@ -125,6 +127,18 @@ impl Run {
         }
     }
 
+    fn step_listing(&mut self) {
+        if let Some((token, unlisted)) = &mut self.listing {
+            if self.store.listing_step(token, |key| assert!(unlisted.remove(key), "listed once, if it was there")) {
+                return;
+            }
+            assert!(unlisted.is_empty());
+        }
+        let is_listed = |(id, held): &(&Id, &Held)| id.0 == self.store.selected() && held.1.is_none_or(|ms| ms >= self.store.now_ms());
+        let keys = self.model.iter().filter(is_listed).map(|(id, _)| id.1.clone()).collect();
+        self.listing = Some((self.store.begin_listing(), keys));
+    }
+
     fn step(&mut self) {
         let (db, other) = (self.store.selected(), self.rng.usize(..DATABASES));
         match self.rng.u32(..20_000) {
@@ -154,6 +168,7 @@ impl Run {
             400..800 => self.store.set_time(self.store.now_ms() + self.rng.i64(0..100)),
             800..1200 => _ = self.store.maintain(Load::Idle),
             1200..3000 => self.step_snapshot(),
+3000..3200 => self.step_listing(),
             _ => self.write(),
         }
         self.follow_removals();
@@ -176,6 +191,10 @@ impl Run {
             assert_eq!(summary.expiring_keys, deadlines.flatten().count());
             bytes += summary.item_bytes + summary.index_bytes + summary.wheel_bytes;
         }
+        let mut sizes = Vec::new();
+        self.store.scan(0, usize::MAX, |item| sizes.push(item.memory_bytes()));
+        sizes.sort_unstable_by(|a, b| b.cmp(a));
+        assert!(self.store.largest(20).iter().map(|item| item.memory_bytes()).eq(sizes.into_iter().take(20)));
         self.store.pause_expiry(false);
         assert!(found == self.model);
         assert_eq!(self.store.memory_bytes(), bytes);
@@ -194,7 +213,7 @@ fn the_store_and_its_snapshots_match_the_model() {
         store.set_time(1_700_000_000_000);
         store.journal().listen_to(&[Event::Expired, Event::Evicted]);
         let mut run =
-            Run { rng: Rng::with_seed(seed), store, model: Model::new(), unsaved: None, snapshots: 0 };
+            Run { rng: Rng::with_seed(seed), store, model: Model::new(), unsaved: None, snapshots: 0, listing: None };
         for _ in 0..6 {
             (0..10_000).for_each(|_| run.step());
             run.check_everything();

@@ -127,9 +127,12 @@ impl Conversation {
             self.work(|engine| engine.run_inputs(&[key], &mut Vec::new()));
             self.write_log();
             let client = self.server.clients.get_mut(key).unwrap();
+            let before = output.len();
             client.reply.pieces().for_each(|piece| output.extend_from_slice(&piece));
-            let len = client.reply.len();
-            client.reply.advance(len, drop);
+            client.reply.advance(output.len() - before, drop);
+            if !client.reply.is_empty() {
+                continue;
+            }
             if client.session.is_closing()
                 || (input.is_empty()
                     && matches!(client.session.progress, Progress::Starved | Progress::Blocked))

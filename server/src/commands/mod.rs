@@ -85,7 +85,7 @@ mod prelude {
     pub use slabline_storage::{Expiry, Item, Key};
 
     pub use crate::args::Args;
-    pub use crate::engine::{Context, ReplyStored};
+    pub use crate::engine::{Context, ReplyLater, ReplyStored};
     pub use crate::error::{Error, Outcome};
     pub use crate::table::flags::*;
     pub use crate::table::key_spec::*;

@@ -46,7 +46,7 @@ impl Preamble {
         let sizes =
             (0..store.databases()).map(|db| (db, store.summary(db))).filter(|(_, summary)| summary.keys > 0);
         Self {
-            version: Version::lowest(store.has_field_deadlines(), false),
+            version: Version::lowest(store.has_field_deadlines(), store.has_streams()),
             compresses: server.config.rdbcompression,
             unix_secs: store.now_ms() / 1000,
             sizes: sizes.map(|(db, summary)| (db, summary.keys, summary.expiring_keys)).collect(),

@@ -18,6 +18,8 @@ pub struct Clients {
     last_id: u64,
     memory_bytes: usize,
     budget_bytes: usize,
+    /// Clients that may hold frozen views, which cost more as the store changes under them.
+    with_views: Vec<ClientKey>,
     woken: VecDeque<ClientKey>,
     /// Pushes for clients that are checked out, which must follow the reply that is being written.
     deferred: Vec<(ClientKey, Vec<u8>)>,
@@ -74,7 +76,11 @@ impl Clients {
 
     #[inline]
     pub fn check_in(&mut self, mut client: Box<Client>) {
-        let (key, bytes) = (client.session.key, client.memory_bytes());
+        let view_bytes = if client.reply.has_deferred() { client.view_bytes() } else { 0 };
+        let (key, bytes) = (client.session.key, client.memory_bytes() + view_bytes);
+        if client.reply.has_deferred() && !self.with_views.contains(&key) {
+            self.with_views.push(key);
+        }
         self.memory_bytes = self.memory_bytes - client.session.counted_bytes + bytes;
         client.session.counted_bytes = bytes;
         self.slots[key] = Some(client);
@@ -131,6 +137,15 @@ impl Clients {
             let bytes = std::mem::take(&mut client.session.counted_bytes);
             self.memory_bytes -= bytes;
             self.wake(key);
+        }
+    }
+
+    /// Brings up to date what clients that are not reading hold.
+    pub(super) fn recount_views(&mut self) {
+        for key in std::mem::take(&mut self.with_views) {
+            if let Some(client) = self.check_out(key) {
+                self.check_in(client);
+            }
         }
     }
 

@@ -72,6 +72,7 @@ impl Context<'_> {
     pub fn call(&mut self, command: &'static Command, request: &[&[u8]], reply: &mut Reply) {
         std::mem::swap(self.reply, reply);
         self.run_nested(command, request, &[]);
+        super::long_reply::complete(self.reply, self.store);
         std::mem::swap(self.reply, reply);
     }
 

@@ -18,7 +18,7 @@ const TRAILER_BYTES: usize = 256;
 
 /// How many times larger than what has arrived a request's buffer may be. The rest is address space
 /// alone, so an announced length costs no memory.
-const MAX_GROWTH: usize = 16;
+const MAX_GROWTH: usize = 512;
 
 #[derive(Default)]
 pub struct Input {
@@ -108,7 +108,7 @@ impl Input {
         let mut wanted = if needed > len + len / 4 { needed + TRAILER_BYTES } else { len + len / 2 };
         // Stepping down from the final size keeps the last copy to a small part of it.
         while wanted > len * MAX_GROWTH {
-            wanted /= MAX_GROWTH / 2;
+            wanted /= MAX_GROWTH;
         }
         self.buffer.reserve_exact(wanted.max(len + more) - len);
     }

@@ -12,6 +12,7 @@ mod effects;
 mod input;
 mod key_clients;
 mod pubsub;
+mod long_reply;
 mod replay;
 pub mod slowlog;
 pub mod stats;
@@ -27,6 +28,7 @@ pub use context::{Context, ReplyStored, Source};
 pub use effects::Effects;
 pub use input::Input;
 pub use pubsub::Topic;
+pub use long_reply::ReplyLater;
 pub use replay::Replayer;
 use slabline_storage::{PackedLimits, Settings, Store};
 use slowlog::Slowlog;
@@ -171,7 +173,7 @@ impl Server {
         self.postponed.retain(|&key| key != client.session.key);
         self.durability.forget_client(client.session.key);
         self.clients.remove(&client);
-        let bytes = client.memory_bytes();
+        let bytes = if client.reply.has_deferred() { usize::MAX } else { client.memory_bytes() };
         store.reclaimer().discard_buffer(client, bytes);
     }
 }

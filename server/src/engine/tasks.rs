@@ -112,6 +112,7 @@ impl Engine<'_> {
         self.server.tasks.pending = true;
         self.start_due_file_work();
         self.server.stats.sample(now_ms);
+        self.server.clients.recount_views();
         self.server.used_memory_bytes(self.store);
         if self.server.has_timeouts()
             && elapses(&mut self.server.tasks.last_timeout_check_ms, TIMEOUT_CHECK_MS, now_ms)

@@ -101,6 +101,9 @@ impl Engine<'_> {
     /// `None` if the client has nothing that can run now.
     #[inline]
     fn begin_turn(&mut self, key: ClientKey) -> Option<Turn> {
+        if self.server.clients.get_mut(key)?.reply.has_deferred() && self.server.busy.is_none() {
+            self.continue_reply(key);
+        }
         let Server { clients, effects, config, durability, .. } = &mut *self.server;
         let Client { session, input, reply } = clients.get_mut(key)?;
         let limits = session.request_limits(config);

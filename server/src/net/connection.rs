@@ -2,8 +2,7 @@
 
 use std::io::{self, ErrorKind, IoSlice};
 
-use rustix::buffer::spare_capacity;
-use rustix::net::RecvFlags;
+use rustix::net::{RecvFlags, SendFlags};
 use slabline_storage::Store;
 use socket2::Socket;
 
@@ -11,6 +10,9 @@ use crate::engine::{Client, Mode, Progress, Server};
 
 /// Pieces of output in one write. The socket's buffer seldom takes more.
 const MAX_PIECES: usize = 256;
+
+/// The most that one read or write moves. The kernel would take megabytes, and milliseconds over them.
+const MAX_TRANSFER_BYTES: usize = 512 * 1024;
 
 /// Readiness is edge-triggered, so what the last events and calls showed is remembered.
 pub struct Connection {
@@ -137,14 +139,14 @@ impl Connection {
     #[inline]
     fn receive(&mut self, client: &mut Client, server: &mut Server, spares: &mut Spares) {
         let received = client.input.receive(&mut spares.input, |buffer| {
-            let (len, _) = rustix::net::recv(&self.socket, spare_capacity(buffer), RecvFlags::empty())?;
-            rustix::io::Result::Ok((len, buffer.len() == buffer.capacity()))
+            let room = (buffer.capacity() - buffer.len()).min(MAX_TRANSFER_BYTES);
+            crate::system::receive(&self.socket, buffer, room).map(|len| (len, len == room))
         });
         let (len, filled) = match received {
             Ok(received) => received,
             Err(error) => {
                 self.readable = false;
-                return fail_unless_blocked(client, &io::Error::from(error));
+                return fail_unless_blocked(client, &error);
             }
         };
         self.input_ended = len == 0;
@@ -172,13 +174,22 @@ impl Connection {
             return;
         }
         let (offered, sent) = match client.reply.contiguous() {
-            Some(bytes) => (
-                bytes.len(),
-                rustix::net::send(&self.socket, bytes, rustix::net::SendFlags::empty()).map_err(Into::into),
-            ),
+            Some(bytes) => {
+                (bytes.len(), rustix::net::send(&self.socket, bytes, SendFlags::empty()).map_err(Into::into))
+            }
             None => {
-                let pieces: Vec<IoSlice<'_>> = client.reply.pieces().take(MAX_PIECES).collect();
-                (pieces.iter().map(|piece| piece.len()).sum(), self.socket.send_vectored(&pieces))
+                let (all, mut room): (Vec<_>, _) =
+                    (client.reply.pieces().take(MAX_PIECES).collect(), MAX_TRANSFER_BYTES);
+                let within_room = all.iter().map(|piece| {
+                    let len = piece.len().min(room);
+                    room -= len;
+                    IoSlice::new(&piece[..len])
+                });
+                let pieces: Vec<_> = within_room.filter(|piece| !piece.is_empty()).collect();
+                (
+                    MAX_TRANSFER_BYTES - room,
+                    if pieces.is_empty() { Ok(0) } else { self.socket.send_vectored(&pieces) },
+                )
             }
         };
         let len = sent.inspect_err(|error| fail_unless_blocked(client, error)).unwrap_or(0);

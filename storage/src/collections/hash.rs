@@ -8,7 +8,7 @@ use super::holder::{Draft, Holder, Packed};
 use super::page::Page;
 use super::run::{Run, RunMut};
 use super::score_index::{ScoreIndex, entries};
-use super::table::{Elements, Table};
+use super::table::Table;
 use super::tree::Direction;
 use crate::element::Element;
 use crate::entry::Expiry;
@@ -155,9 +155,24 @@ impl<'a> Hash<'a> {
     /// Fields with their values.
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = (Element<'a>, Element<'a>)> + Clone {
+        self.parts(0..self.part_count())
+    }
+
+    /// How many parts of a few entries each the hash can be read in. A small one is a single part.
+    #[inline]
+    pub fn part_count(self) -> usize {
+        if let HashForm::Large(hash) = self.0 { hash.fields.bucket_count() } else { 1 }
+    }
+
+    /// The entries of at least one part.
+    #[inline]
+    pub fn parts(
+        self,
+        parts: std::ops::Range<usize>,
+    ) -> impl Iterator<Item = (Element<'a>, Element<'a>)> + Clone {
         let (mut elements, arity) = match self.0 {
             HashForm::Packed(run, arity) => (run.into(), arity),
-            HashForm::Large(hash) => (Elements::from(&hash.fields), 2),
+            HashForm::Large(hash) => (hash.fields.elements(parts), 2),
         };
         std::iter::from_fn(move || {
             let pair = (elements.next()?, elements.next()?);

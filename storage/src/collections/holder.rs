@@ -68,6 +68,7 @@ impl Hold for Entry<'_> {
     }
 
     fn discard(&mut self, part: impl Send + 'static, bytes: usize) {
+        crate::memory::note_unshared(bytes);
         self.common.reclaimer.discard_pages(part, bytes);
     }
 

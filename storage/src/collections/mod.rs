@@ -1,4 +1,4 @@
-//! Hashes, lists, sets and sorted sets.
+//! Hashes, lists, sets, sorted sets and streams.
 //!
 //! All are made of [runs](run) of packed elements. A small collection is one run, inside its item. A large
 //! one is a [`table`] or a [`tree`] of runs on shared [pages](page): a clone copies nothing and never
@@ -17,6 +17,7 @@ mod run;
 mod score_index;
 mod set;
 mod sorted_set;
+mod stream;
 mod table;
 mod tree;
 
@@ -34,5 +35,6 @@ pub(crate) use set::SetForm;
 pub use set::{Set, SetMut};
 pub(crate) use sorted_set::SortedSetForm;
 pub use sorted_set::{SortedSet, SortedSetMut};
+pub use stream::{Consumer, Entries, Fields, Group, Pending, Stream, StreamId, StreamMut};
 pub(crate) use table::Table;
 pub use tree::Direction;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use triomphe::Arc;
 
 use super::run::{Run, RunMut};
-use crate::memory::{allocation_bytes, prefetch_bytes};
+use crate::memory::{allocation_bytes, note_unshared, prefetch_bytes};
 
 const REFERENCE_COUNT_BYTES: usize = size_of::<usize>();
 
@@ -80,6 +80,9 @@ impl RunMut for Page {
             }
             fill(&mut bytes[added]);
         } else {
+            if self.bytes.as_ref().is_some_and(|bytes| !bytes.is_unique()) {
+                note_unshared(self.memory_bytes());
+            }
             let capacity = allocation_bytes(new_len + REFERENCE_COUNT_BYTES) - REFERENCE_COUNT_BYTES;
             let mut bytes: triomphe::UniqueArc<[u8]> = std::iter::repeat_n(0, capacity).collect();
             bytes[..added.start].copy_from_slice(&self.used()[..removed.start]);

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::run::{Raw, Run, Span};
 use super::table::Table;
-use super::tree::{Direction, Elements, Seek, Shape, Tree};
+use super::tree::{AtRank, Direction, Elements, Seek, Shape, Tree};
 use crate::element::Element;
 
 /// Removing a longer range leaves the table to be purged in the background.
@@ -215,7 +215,11 @@ impl ScoreIndex {
         if ranks.len() <= PURGED_AT_ONCE {
             let members = Elements::of_tree(&self.tree, ranks.clone(), Direction::Forward).step_by(2);
             members.for_each(|member| _ = self.table.remove(member));
-            self.tree.detach(ranks);
+            if ranks.len() == 1 {
+                self.tree.edit(&mut AtRank { rank: ranks.start, len: 1 }, &[]);
+            } else {
+                self.tree.detach(ranks);
+            }
         } else {
             let detached = self.tree.detach(ranks);
             self.detached_bytes += detached.iter().map(Tree::memory_bytes).sum::<usize>();

@@ -3,7 +3,7 @@
 use super::holder::{Draft, Hold, Holder, Packed};
 use super::int_set::IntSet;
 use super::run::{Run, RunMut};
-use super::table::{Elements, Table};
+use super::table::Table;
 use crate::element::{Element, int_width, write_int};
 use crate::heap::Object;
 use crate::item::OwnedItem;
@@ -65,10 +65,22 @@ impl<'a> Set<'a> {
 
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = Element<'a>> + Clone {
+        self.parts(0..self.part_count())
+    }
+
+    /// How many parts of a few entries each the set can be read in. A small one is a single part.
+    #[inline]
+    pub fn part_count(self) -> usize {
+        if let SetForm::Large(table) = self.0 { table.bucket_count() } else { 1 }
+    }
+
+    /// The entries of at least one part.
+    #[inline]
+    pub fn parts(self, parts: std::ops::Range<usize>) -> impl Iterator<Item = Element<'a>> + Clone {
         let (ints, elements) = match self.0 {
             SetForm::Ints(ints) => (ints, Run::default().into()),
             SetForm::Packed(run) => (IntSet::in_payload(&[1]), run.into()),
-            SetForm::Large(table) => (IntSet::in_payload(&[1]), Elements::from(table)),
+            SetForm::Large(table) => (IntSet::in_payload(&[1]), table.elements(parts)),
         };
         ints.iter().map(Element::Int).chain(elements)
     }

@@ -275,7 +275,7 @@ fn groups<const ARITY: usize>(page: &Page) -> impl Iterator<Item = Run<'_>> {
 #[derive(Clone)]
 struct Runs<'a, const ARITY: usize> {
     table: &'a Table<ARITY>,
-    next_home: u32,
+    homes: std::ops::Range<usize>,
     long: std::slice::Iter<'a, Page>,
 }
 
@@ -284,14 +284,14 @@ impl<'a, const ARITY: usize> Iterator for Runs<'a, ARITY> {
 
     #[inline]
     fn next(&mut self) -> Option<Run<'a>> {
-        const LOOK_AHEAD: u32 = 6;
+        const LOOK_AHEAD: usize = 6;
         if let Some(page) = self.long.next() {
             return Some(page.run());
         }
-        let last = self.table.homes.count() as u32 - 1;
-        let bucket = (self.next_home <= last).then(|| self.table.bucket(self.next_home))?;
-        self.table.bucket(last.min(self.next_home + LOOK_AHEAD)).packed.prefetch();
-        (self.next_home, self.long) = (self.next_home + 1, bucket.long().iter());
+        let home = self.homes.next()?;
+        self.table.bucket((home + LOOK_AHEAD).min(self.homes.end - 1) as u32).packed.prefetch();
+        let bucket = self.table.bucket(home as u32);
+        self.long = bucket.long().iter();
         Some(bucket.packed.run())
     }
 }
@@ -309,9 +309,15 @@ impl<'a, const ARITY: usize> From<Run<'a>> for Elements<'a, ARITY> {
     }
 }
 
-impl<'a, const ARITY: usize> From<&'a Table<ARITY>> for Elements<'a, ARITY> {
-    fn from(table: &'a Table<ARITY>) -> Self {
-        Self { run: Run::default(), rest: Some(Runs { table, next_home: 0, long: [].iter() }) }
+impl<const ARITY: usize> Table<ARITY> {
+    #[inline]
+    pub fn bucket_count(&self) -> usize {
+        self.homes.count()
+    }
+
+    #[inline]
+    pub fn elements(&self, homes: std::ops::Range<usize>) -> Elements<'_, ARITY> {
+        Elements { run: Run::default(), rest: Some(Runs { table: self, homes, long: [].iter() }) }
     }
 }
 

@@ -419,6 +419,12 @@ impl<'a, S: Shape> Elements<'a, S> {
         Self { run: Run::default(), tree: Some(tree), unread: ranks, direction }
     }
 
+    /// The same, but first the elements of `run`.
+    #[inline]
+    pub fn after(self, run: Run<'a>) -> Self {
+        Self { run, ..self }
+    }
+
     fn load(&mut self) -> Option<()> {
         let tree = self.tree.filter(|_| !self.unread.is_empty())?;
         let is_forward = self.direction == Direction::Forward;

@@ -4,7 +4,7 @@ use std::ops::{Deref, Range};
 
 use triomphe::Arc;
 
-use super::{Reclaimer, allocation_bytes};
+use super::{Reclaimer, allocation_bytes, note_unshared};
 
 /// Part of a shared buffer. Cloning is cheap, and a clone never changes: a write copies first.
 /// So a value is sent to clients, and taken from a request, without being copied.
@@ -67,6 +67,9 @@ impl Blob {
         let (old_len, new_len) = (self.len(), self.len() - removed.len() + len);
         let spare = self.buffer.capacity() - self.range.start;
         if !self.buffer.is_unique() || new_len > 2 * spare || new_len < spare / 4 {
+            if !self.buffer.is_unique() {
+                note_unshared(self.memory_bytes());
+            }
             // Zeroed memory comes untouched from the system, so a sparse bitmap costs nothing to make.
             let mut buffer = vec![0; new_len.max(old_len)];
             buffer[..old_len].copy_from_slice(self);

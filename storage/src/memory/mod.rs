@@ -8,6 +8,8 @@ mod region_vec;
 mod size_class;
 mod slab;
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 pub use blob::Blob;
 pub use reclaimer::Reclaimer;
 pub(crate) use region::{prefetch, prefetch_bytes};
@@ -18,4 +20,16 @@ pub(crate) use slab::{Chunk, Handle, Slab};
 /// What the global allocator sets aside for `len` bytes: it has four sizes to each doubling.
 pub(crate) fn allocation_bytes(len: usize) -> usize {
     len.next_multiple_of((len.next_power_of_two() / 8).max(16))
+}
+
+static UNSHARED_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+/// A running total of the memory that stores have let go of while a frozen view may have held it. What a
+/// view keeps alive by itself is at most the rise of this since it was taken.
+pub fn unshared_bytes() -> usize {
+    UNSHARED_BYTES.load(Relaxed)
+}
+
+pub(crate) fn note_unshared(bytes: usize) {
+    UNSHARED_BYTES.fetch_add(bytes, Relaxed);
 }

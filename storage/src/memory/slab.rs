@@ -89,6 +89,7 @@ struct PageUse {
 struct ClassUse {
     /// Pages with room. The last is the one being filled.
     open_pages: Vec<u32>,
+    pages: u32,
     chunks_per_page: u16,
     /// Free chunks, as whole pages' worth and a remainder.
     spare_pages: u32,
@@ -233,6 +234,7 @@ impl Slab {
 
         self.classes.resize(self.classes.len().max(usize::from(size.id) + 1), ClassUse::default());
         let class = &mut self.classes[usize::from(size.id)];
+        class.pages += 1;
         class.chunks_per_page = size.chunks_per_page();
         class.open_pages.push(page as u32);
         class.spare_pages += 1;
@@ -248,6 +250,7 @@ impl Slab {
         let PagePlace { frame, class } = self.places[page];
         let class = &mut self.classes[usize::from(class.id)];
         let position = std::mem::take(&mut self.uses[page]).open_position;
+        class.pages -= 1;
         class.open_pages.swap_remove(position as usize);
         if let Some(&moved) = class.open_pages.get(position as usize) {
             self.uses[moved as usize].open_position = position;
@@ -262,6 +265,15 @@ impl Slab {
     /// Pages are numbered from zero up to this.
     pub fn page_count(&self) -> usize {
         self.places.len()
+    }
+
+    /// The pages in use, those with the largest chunks first. Each size that is reached costs a pass over
+    /// the page table.
+    pub fn pages_by_chunk_size(&self) -> impl Iterator<Item = usize> {
+        let classes = (0..self.classes.len()).rev().filter(|&id| self.classes[id].pages > 0);
+        classes.flat_map(move |id| {
+            (0..self.places.len()).filter(move |&page| usize::from(self.places[page].class.id) == id)
+        })
     }
 
     /// Every chunk that a page has handed out, freed ones too.
