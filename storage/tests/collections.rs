@@ -297,15 +297,28 @@ type StreamModel = (BTreeMap<StreamId, Vec<Bytes>>, BTreeMap<StreamId, usize>);
 fn read_stream(stream: &Stream) -> StreamModel {
     let (all, group) = (StreamId::default()..=StreamId::MAX, stream.group(b"g").unwrap());
     let flat = |fields: Fields<'_>| fields.flat_map(|(name, value)| [owned(name), owned(value)]).collect();
-    let pending = group.pending_between(all.clone(), Direction::Backward).map(|entry| (entry.id, entry.consumer)).collect();
-    let by_consumer = group.consumers().flat_map(|(number, consumer)| consumer.pending_ids(all.clone()).map(move |id| (id, number)));
+    let pending = group
+        .pending_between(all.clone(), Direction::Backward)
+        .map(|entry| (entry.id, entry.consumer))
+        .collect();
+    let by_consumer = group
+        .consumers()
+        .flat_map(|(number, consumer)| consumer.pending_ids(all.clone()).map(move |id| (id, number)));
     assert!(by_consumer.collect::<BTreeMap<_, _>>() == pending);
-    (stream.entries.between(all.clone(), Direction::Forward).map(|(id, fields)| (id, flat(fields))).collect(), pending)
+    (
+        stream
+            .entries
+            .between(all.clone(), Direction::Forward)
+            .map(|(id, fields)| (id, flat(fields)))
+            .collect(),
+        pending,
+    )
 }
 
 #[test]
 fn streams_and_their_groups() {
-    let (mut rng, mut store, mut model, mut frozen) = (Rng::with_seed(1), Store::new(1), StreamModel::default(), Vec::new());
+    let (mut rng, mut store, mut model, mut frozen) =
+        (Rng::with_seed(1), Store::new(1), StreamModel::default(), Vec::new());
     let mut group = Group::default();
     (0..3).for_each(|name| _ = group.add_consumer(&[name], 0));
     store.entry(key()).stream().unwrap().change(|stream| stream.add_group(b"g", group));
@@ -315,23 +328,39 @@ fn streams_and_their_groups() {
         let (id, other) = (some_id(), some_id());
         let mut stream = store.entry(key()).stream().unwrap();
         let (entries, ids) = (&stream.view().unwrap().entries, id.min(other)..=id.max(other));
-        assert!(entries.between(ids.clone(), Direction::Backward).map(|entry| entry.0).take(5).eq(model.0.range(ids).rev().take(5).map(|entry| *entry.0)));
+        assert!(
+            entries.between(ids.clone(), Direction::Backward).map(|entry| entry.0).take(5).eq(model
+                .0
+                .range(ids)
+                .rev()
+                .take(5)
+                .map(|entry| *entry.0))
+        );
         assert_eq!(entries.get(id).is_some(), model.0.contains_key(&id));
         match rng.u16(..1000) {
             ..500 => {
-                last = if rng.bool() { last.next().unwrap() } else { StreamId { ms: last.ms + 1, sequence: 0 } };
-                let fields: Vec<_> = (0..2 * rng.usize(1..3)).map(|at| element(&mut rng, [7, 9000][at % 2], true)).collect();
-                stream.change(|stream| stream.entries.push(last, &fields.iter().map(|field| field[..].into()).collect::<Vec<_>>()));
+                last =
+                    if rng.bool() { last.next().unwrap() } else { StreamId { ms: last.ms + 1, sequence: 0 } };
+                let fields: Vec<_> =
+                    (0..2 * rng.usize(1..3)).map(|at| element(&mut rng, [7, 9000][at % 2], true)).collect();
+                stream.change(|stream| {
+                    stream
+                        .entries
+                        .push(last, &fields.iter().map(|field| field[..].into()).collect::<Vec<_>>())
+                });
                 model.0.insert(last, fields);
             }
-            500..600 => assert_eq!(stream.change(|stream| stream.entries.remove(id)), model.0.remove(&id).is_some()),
+            500..600 => {
+                assert_eq!(stream.change(|stream| stream.entries.remove(id)), model.0.remove(&id).is_some())
+            }
             600..800 => {
                 let new = Pending { id, consumer: rng.usize(..3), delivered_ms: step, deliveries: 1 };
                 stream.change_quietly(|stream| stream.edit_group(b"g", |group, _| group.set_pending(new)));
                 model.1.insert(id, new.consumer);
             }
             800..998 => {
-                let was_pending = stream.change_quietly(|stream| stream.edit_group(b"g", |group, _| group.acknowledge(id)));
+                let was_pending =
+                    stream.change_quietly(|stream| stream.edit_group(b"g", |group, _| group.acknowledge(id)));
                 assert_eq!(was_pending, Some(model.1.remove(&id).is_some()));
             }
             _ => {
@@ -343,5 +372,9 @@ fn streams_and_their_groups() {
         }
     }
     assert!(read_stream(store.get(key()).unwrap().stream().unwrap()) == model);
-    assert!(frozen.iter().all(|(view, then)| matches!(view.value(), Value::Stream(stream) if read_stream(stream) == *then)));
+    assert!(
+        frozen.iter().all(
+            |(view, then)| matches!(view.value(), Value::Stream(stream) if read_stream(stream) == *then)
+        )
+    );
 }

@@ -129,12 +129,17 @@ impl Run {
 
     fn step_listing(&mut self) {
         if let Some((token, unlisted)) = &mut self.listing {
-            if self.store.listing_step(token, |key| assert!(unlisted.remove(key), "listed once, if it was there")) {
+            if self
+                .store
+                .listing_step(token, |key| assert!(unlisted.remove(key), "listed once, if it was there"))
+            {
                 return;
             }
             assert!(unlisted.is_empty());
         }
-        let is_listed = |(id, held): &(&Id, &Held)| id.0 == self.store.selected() && held.1.is_none_or(|ms| ms >= self.store.now_ms());
+        let is_listed = |(id, held): &(&Id, &Held)| {
+            id.0 == self.store.selected() && held.1.is_none_or(|ms| ms >= self.store.now_ms())
+        };
         let keys = self.model.iter().filter(is_listed).map(|(id, _)| id.1.clone()).collect();
         self.listing = Some((self.store.begin_listing(), keys));
     }
@@ -168,7 +173,7 @@ impl Run {
             400..800 => self.store.set_time(self.store.now_ms() + self.rng.i64(0..100)),
             800..1200 => _ = self.store.maintain(Load::Idle),
             1200..3000 => self.step_snapshot(),
-3000..3200 => self.step_listing(),
+            3000..3200 => self.step_listing(),
             _ => self.write(),
         }
         self.follow_removals();
@@ -212,8 +217,14 @@ fn the_store_and_its_snapshots_match_the_model() {
         store.configure(Settings { policy, memory_limit_bytes, ..Settings::default() });
         store.set_time(1_700_000_000_000);
         store.journal().listen_to(&[Event::Expired, Event::Evicted]);
-        let mut run =
-            Run { rng: Rng::with_seed(seed), store, model: Model::new(), unsaved: None, snapshots: 0, listing: None };
+        let mut run = Run {
+            rng: Rng::with_seed(seed),
+            store,
+            model: Model::new(),
+            unsaved: None,
+            snapshots: 0,
+            listing: None,
+        };
         for _ in 0..6 {
             (0..10_000).for_each(|_| run.step());
             run.check_everything();

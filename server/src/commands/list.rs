@@ -74,9 +74,12 @@ fn position_of(index: i64, len: usize) -> Option<usize> {
 /// Every reply with a range of a list is written here.
 #[inline]
 fn reply_range(reply: &mut Reply, item: Item<'_>, positions: Range<usize>, direction: Direction) -> Outcome {
-    let elements = item.list()?.range(positions, direction);
-    reply.array(elements.len());
-    elements.for_each(|element| reply.element(element));
+    let len = item.list()?.len();
+    reply.array(positions.len());
+    reply.in_slices(item, (positions, len), direction, move |value, positions, reply| {
+        let slabline_storage::Value::List(list) = value else { return };
+        list.range(positions, direction).for_each(|element| reply.element(element));
+    });
     Ok(())
 }
 

@@ -40,6 +40,7 @@ fn live_digest(item: Item<'_>, is_past: impl Fn(i64) -> bool) -> Option<Chain> {
     let part = |element| Chain::default().element(element);
     match item.value() {
         Value::String(string) => Some(head.bytes(&string.text())),
+        Value::Stream(stream) => Some(head.bytes(&stream.entries_added.to_le_bytes())),
         Value::List(list) => Some(list.iter().fold(head, Chain::element)),
         Value::Set(set) => head.unordered(set.iter().map(part)),
         Value::Hash(hash) => {

@@ -33,6 +33,7 @@ pub fn write_item<W: io::Write>(writer: &mut Writer<W>, item: Item<'_>) -> io::R
         Value::String(Str::Int(value)) => writer.string(key, attributes, rdb::Element::Int(value)),
         Value::String(Str::Short(bytes)) => writer.string(key, attributes, rdb::Element::Bytes(bytes)),
         Value::String(Str::Long(blob)) => writer.string(key, attributes, rdb::Element::Bytes(blob)),
+        Value::Stream(_) => Err(io::Error::other("streams cannot be saved")),
         Value::List(list) => {
             begin(Shape::List, list.len())?;
             writer.items(list.iter().map(plain))

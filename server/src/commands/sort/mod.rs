@@ -116,7 +116,7 @@ impl<'a> Options<'a> {
                 }
                 set.iter().collect()
             }
-            Value::String(_) | Value::Hash(_) => return Err(Error::WRONG_TYPE),
+            Value::Stream(_) | Value::String(_) | Value::Hash(_) => return Err(Error::WRONG_TYPE),
         };
         order.select(store, &elements, self.ranks(elements.len()))
     }
