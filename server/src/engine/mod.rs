@@ -11,6 +11,7 @@ mod dispatch;
 mod effects;
 mod input;
 mod key_clients;
+pub mod latency;
 mod long_reply;
 mod pubsub;
 mod replay;

@@ -48,6 +48,9 @@ pub struct Stats {
     pub bytes_received: u64,
     pub bytes_sent: u64,
     pub loop_turns: u64,
+    /// Time between polls, on the stopwatch.
+    pub loop_ticks: u64,
+    pub longest_turn_ticks: u64,
     /// Of the store and the clients' buffers together.
     pub peak_memory_bytes: usize,
     samples: VecDeque<(i64, Traffic)>,

@@ -96,7 +96,7 @@ impl EventLoop {
         let Self { mut store, mut server, mut network } = self;
         let mut timeout = Some(Duration::ZERO);
         while !server.is_stopping() {
-            network.poll(timeout, &mut store, &mut server)?;
+            let turn_start = network.poll(timeout, &mut store, &mut server)?;
             network.serve_ready(&mut store, &mut server);
             if let Some(signal) = network.stop_signal.take() {
                 log::info!("Received {}; stopping", if signal == SIGINT { "SIGINT" } else { "SIGTERM" });
@@ -106,6 +106,7 @@ impl EventLoop {
             network.queue_woken(&mut server);
             let busy = (!network.ready.is_empty()).then_some(Duration::ZERO);
             timeout = [busy, idle_for, network.accept_in].into_iter().flatten().min();
+            server.time_loop_turn(turn_start);
         }
         // Replies to the last writes, which the log has by now.
         network.serve_ready(&mut store, &mut server);
@@ -134,13 +135,14 @@ impl Network {
         Engine { store, server, sockets: self }
     }
 
-    /// Waits for events, and queues the connections that they concern.
+    /// Waits for events, and queues the connections that they concern. Returns when the wait ended.
     #[inline]
-    fn poll(&mut self, timeout: Option<Duration>, store: &mut Store, server: &mut Server) -> io::Result<()> {
+    fn poll(&mut self, timeout: Option<Duration>, store: &mut Store, server: &mut Server) -> io::Result<u64> {
         match self.poll.poll(&mut self.events, timeout) {
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             polled => polled?,
         }
+        let woke_at = server.stopwatch.now();
         for event in &self.events {
             match event.token() {
                 LISTENER => self.accept_in = Some(Duration::ZERO),
@@ -167,7 +169,7 @@ impl Network {
             server.set_time(unix_time_us(), store);
             self.accept(server);
         }
-        Ok(())
+        Ok(woke_at)
     }
 
     #[inline]

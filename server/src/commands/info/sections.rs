@@ -168,6 +168,8 @@ fn stats(cx: &mut Context<'_>, out: &mut Report) {
     out.field("client_query_buffer_limit_disconnections", stats.input_limit_disconnections);
     out.field("client_output_buffer_limit_disconnections", stats.output_limit_disconnections);
     out.field("eventloop_cycles", stats.loop_turns);
+    out.field("eventloop_duration_sum", cx.server.stopwatch.micros(stats.loop_ticks));
+    out.field("eventloop_duration_max", cx.server.stopwatch.micros(stats.longest_turn_ticks));
     out.field("acl_access_denied_auth", stats.failed_logins);
 }
 
