@@ -2,4 +2,5 @@
 
 mod command_info;
 mod differential;
+mod persistence;
 mod tools;

@@ -9,6 +9,7 @@ mod expiry;
 mod lifecycle;
 mod listeners;
 mod migrate;
+mod persistence;
 mod pipelines;
 mod requests;
 #[cfg(target_os = "linux")]

@@ -6,10 +6,11 @@
 //! | Variable | Meaning | Default |
 //! |---|---|---|
 //! | `SLABLINE_BINARY` | The server under test, as an absolute path | The one that Cargo built |
-//! | `SLABLINE_PEERS` | The folder that holds `redis/bin` and `valkey/bin` | `.peers` in the project |
+//! | `SLABLINE_PEERS` | The folder that holds `redis`, `valkey` and `rdbtools` | `.peers` in the project |
 
 mod client;
 pub mod data;
+mod folder;
 mod port;
 mod process;
 mod reply;
@@ -22,6 +23,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 pub use client::{Client, encode};
+pub use folder::{Files, Folder, copy_files};
 pub use port::Port;
 pub use process::Process;
 pub use reply::{Reply, quote};
@@ -39,10 +41,16 @@ pub fn slabline_binary() -> PathBuf {
 
 /// A peer's program, such as `redis-cli` or `valkey-server`. A missing one fails the test.
 pub fn peer_binary(name: &str) -> PathBuf {
+    let (peer, _) = name.split_once('-').expect("a peer's programs start with its name");
+    peer_path(&format!("{peer}/bin/{name}"))
+}
+
+/// A file in the peers' folder. A missing one fails the test.
+pub fn peer_path(name: &str) -> PathBuf {
     let peers = env::var_os("SLABLINE_PEERS")
         .map_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.peers"), PathBuf::from);
-    let (peer, _) = name.split_once('-').expect("a peer's programs start with its name");
-    let path = peers.join(peer).join("bin").join(name);
-    path.canonicalize()
-        .unwrap_or_else(|error| panic!("{}: {error}; scripts/interop installs the peers", path.display()))
+    // Links stay as they are: a checker is the server's program under another name.
+    let path = std::path::absolute(peers.join(name)).unwrap();
+    assert!(path.exists(), "{} is missing; scripts/interop installs the peers", path.display());
+    path
 }

@@ -67,6 +67,15 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// Makes every write past this offset of a file fail, or lifts that limit.
+    #[cfg(target_os = "linux")]
+    pub fn limit_file_size(&self, bytes: Option<usize>) {
+        use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
+        let own = getrlimit(Resource::Fsize);
+        let limit = Rlimit { current: bytes.map(|bytes| bytes as u64).or(own.current), ..own };
+        prlimit(Some(Pid::from_child(&self.child)), Resource::Fsize, limit).unwrap();
+    }
+
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().unwrap()
     }
