@@ -1,6 +1,7 @@
 //! Commands as conversations, run in process on a fake clock. See [`transcript`].
 
 mod bitmaps;
+mod blocking;
 mod client;
 mod command;
 mod config;

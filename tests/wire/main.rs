@@ -2,6 +2,7 @@
 
 mod auth;
 mod bad_input;
+mod blocking;
 mod clients;
 mod config;
 mod eviction;

@@ -10,7 +10,7 @@ use super::help::help;
 use super::prelude::*;
 use super::server::ON_ALL_NODES;
 use crate::args::{Keyword, int};
-use crate::engine::{Mode, Session, Topic};
+use crate::engine::{Mode, Server, Session, Topic};
 
 const CLIENT: u32 = NO_SCRIPT | ANY_TIME;
 
@@ -39,6 +39,10 @@ pub const FAMILY: Family = Family { group: "connection", categories: category::C
         .doc("7.0.0", "<ON|OFF>", "Exempts this connection from maxmemory-clients."),
     row("client|no-touch", 3, CLIENT, |cx, args| switch(cx, args, set_no_touch))
         .doc("7.2.0", "<ON|OFF>", "Keeps this connection's commands, other than TOUCH, from counting as use of a key."),
+    row("client|unblock", -3, ADMIN | CLIENT, unblock)
+        .doc("5.0.0", "client-id [TIMEOUT|ERROR]", "Ends another connection's wait for a key, as if its time were up or with an error."),
+    row("client|reply", 3, CLIENT, set_replies)
+        .doc("3.2.0", "<ON|OFF|SKIP>", "Turns this connection's replies on or off, or leaves out the next one."),
     row("client|help", 2, ANY_TIME, help).doc("5.0.0", "", "Lists these subcommands."),
 ]};
 
@@ -76,6 +80,53 @@ fn switch(cx: &mut Context<'_>, mut args: Args<'_>, set: fn(&mut Context<'_>, bo
     Ok(())
 }
 
+/// Refuses more than `max` arguments of a subcommand whose arity has no upper bound.
+fn at_most(args: &Args<'_>, max: usize) -> Outcome {
+    if args.len() > max {
+        let before = "ERR unknown subcommand or wrong number of arguments for '";
+        return Err(Error::quoting(before, args.request()[1], "'. Try CLIENT HELP."));
+    }
+    Ok(())
+}
+
+fn unblock(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    at_most(&args, 2)?;
+    let fails = args.rest().get(1).map_or(Ok(false), |reason| either(reason, "error", "timeout"));
+    let fails = fails.or(Err(Error::fixed("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")))?;
+    let session = cx.server.clients.with_id(int(args.rest()[0])?).map(|client| &client.session);
+    let waiting = session.filter(|session| session.blocked.as_ref().is_some_and(|it| it.is_on_keys()));
+    let key = waiting.map(|session| session.key);
+    match key {
+        Some(key) if fails => {
+            cx.server.fail_blocked(
+                key,
+                cx.store,
+                &Error::fixed("UNBLOCKED client unblocked via CLIENT UNBLOCK"),
+            );
+        }
+        Some(key) => _ = cx.server.unblock(key, cx.store, None),
+        None => {}
+    }
+    cx.reply.count(key.is_some().into());
+    Ok(())
+}
+
+fn set_replies(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
+    let silence = match args.keyword().as_deref() {
+        Some(b"on") => Mode::empty(),
+        Some(b"off") => Mode::NO_REPLIES,
+        Some(b"skip") if cx.session.mode.contains(Mode::NO_REPLIES) => Mode::NO_REPLIES,
+        Some(b"skip") => Mode::SKIP_REPLY,
+        _ => return Err(Error::SYNTAX),
+    };
+    cx.session.mode = (cx.session.mode - Mode::SILENT) | silence;
+    // The reply to EXEC has a place for every command.
+    if silence.is_empty() || cx.is_nested() {
+        cx.reply.ok();
+    }
+    Ok(())
+}
+
 fn either(word: &[u8], yes: &str, no: &str) -> Outcome<bool> {
     let is = |keyword: &str| word.eq_ignore_ascii_case(keyword.as_bytes());
     if is(yes) || is(no) { Ok(is(yes)) } else { Err(Error::SYNTAX) }
@@ -109,7 +160,7 @@ struct View<'a> {
     input_len: usize,
     input_memory_bytes: usize,
     output_memory_bytes: usize,
-    now_ms: i64,
+    server: &'a Server,
 }
 
 impl<'a> View<'a> {
@@ -123,7 +174,7 @@ impl<'a> View<'a> {
             input_len,
             input_memory_bytes,
             output_memory_bytes,
-            now_ms: cx.server.now_ms(),
+            server: cx.server,
         }
     }
 
@@ -136,7 +187,7 @@ impl<'a> View<'a> {
             input_len: client.input.len(),
             input_memory_bytes: client.input.memory_bytes(),
             output_memory_bytes: client.reply.memory_bytes(),
-            now_ms: cx.server.now_ms(),
+            server: cx.server,
         });
         others.chain([Self::running(cx)])
     }
@@ -146,13 +197,16 @@ impl<'a> View<'a> {
     }
 
     fn seconds_since(&self, then_ms: i64) -> i64 {
-        (self.now_ms - then_ms).max(0) / 1000
+        (self.server.now_ms() - then_ms).max(0) / 1000
     }
 
     fn flags(&self) -> String {
         let session = self.session;
         let flags = [
             (session.mode.contains(Mode::SUBSCRIBED), 'P'),
+            (session.mode.contains(Mode::MULTI), 'x'),
+            (session.mode.intersects(Mode::BLOCKED | Mode::POSTPONED), 'b'),
+            (self.server.watchers.is_tripped(session.key), 'd'),
             (session.mode.contains(Mode::CLOSING), 'c'),
             (session.peer.is_unix, 'U'),
             (session.no_evict, 'e'),
@@ -169,7 +223,8 @@ impl<'a> View<'a> {
         _ = writeln!(
             out,
             "id={id} addr={addr} laddr={laddr} fd={fd} name={name} age={age} idle={idle} flags={flags} db={db} \
-             sub={sub} psub={psub} ssub={ssub} multi=-1 watch=0 qbuf={qbuf} qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 \
+             sub={sub} psub={psub} ssub={ssub} multi={multi} watch={watch} qbuf={qbuf} qbuf-free=0 argv-mem=0 \
+             multi-mem={queued} rbs=0 rbp=0 \
              obl={obl} oll={oll} omem={omem} tot-mem={total} events={events} cmd={command} user=default \
              redir=-1 resp={resp} lib-name={library} lib-ver={version}",
             id = session.id,
@@ -184,11 +239,14 @@ impl<'a> View<'a> {
             sub = session.subscriptions.count(Topic::Channel),
             psub = session.subscriptions.count(Topic::Pattern),
             ssub = session.subscriptions.count(Topic::Shard),
+            multi = if session.mode.contains(Mode::MULTI) { session.transaction.len() as i64 } else { -1 },
+            watch = self.server.watchers.key_count_of(session.key),
+            queued = session.transaction.memory_bytes(),
             qbuf = self.input_len,
             obl = reply.len(),
             oll = reply.pieces().filter(|piece| !piece.is_empty()).count(),
             omem = self.output_memory_bytes,
-            total = self.input_memory_bytes + self.output_memory_bytes,
+            total = self.input_memory_bytes + self.output_memory_bytes + session.memory_bytes(),
             events = if reply.is_empty() { "r" } else { "rw" },
             command = session.last_command.map_or("NULL", |command| command.name),
             resp = reply.version as u8,

@@ -11,7 +11,7 @@ use super::ranks::{self, MultiPop};
 
 const ADDS: &[KeySpec] = &[key(1, RW | INSERT)];
 const TAKES: &[KeySpec] = &[key(1, RW | ACCESS | DELETE)];
-const MOVES: &[KeySpec] = &[key(1, RW | ACCESS | DELETE), key(2, RW | INSERT)];
+pub const MOVES: &[KeySpec] = &[key(1, RW | ACCESS | DELETE), key(2, RW | INSERT)];
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "list", categories: category::LIST, rows: &[

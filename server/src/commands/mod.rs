@@ -3,6 +3,7 @@
 //! A handler parses, checks, changes, and then replies, so that an early `?` leaves nothing half done.
 
 mod bitmap;
+mod blocking;
 mod client;
 mod cluster;
 mod command;
@@ -55,9 +56,11 @@ pub static FAMILIES: &[Family] = &[
     hash::deadlines::FAMILY,
     list::FAMILY,
     list_search::FAMILY,
+    blocking::LISTS,
     set::FAMILY,
     set_algebra::FAMILY,
     sorted_set::FAMILY,
+    blocking::SORTED_SETS,
     keys::FAMILY,
     expire::FAMILY,
     scan::FAMILY,

@@ -149,6 +149,10 @@ impl Server {
         self.gates.contains(Gates::STOPPING)
     }
 
+    pub fn postponed_count(&self) -> usize {
+        self.postponed.len()
+    }
+
     /// Opens gates, and lets the clients that were postponed try again, in their order.
     pub fn open_gates(&mut self, gates: Gates) {
         self.gates -= gates;

@@ -9,6 +9,7 @@ use slabline_storage::{Key, Store, Value};
 use super::key_clients::KeyClients;
 use super::transaction::Transaction;
 use super::{Client, ClientKey, Context, Engine, Mode, Server, Session};
+use crate::error::Error;
 
 /// What a command waits for.
 #[derive(Clone, Copy)]
@@ -26,6 +27,7 @@ pub struct Blocked {
     deadline_us: Option<i64>,
     keys: Vec<Box<[u8]>>,
     request: Transaction,
+    memory_bytes: usize,
 }
 
 impl Blocked {
@@ -111,7 +113,11 @@ impl Context<'_> {
         blocking.removal_waiters += usize::from((wait.is_ready)(None));
         let mut kept = Transaction::default();
         kept.push(self.command, request, &[]);
-        self.session.blocked = Some(Box::new(Blocked { wait, deadline_us, keys, request: kept }));
+        let memory_bytes =
+            kept.memory_bytes() + keys.iter().map(|key| KeyClients::entry_bytes(key)).sum::<usize>();
+        self.session.interest_bytes += memory_bytes;
+        self.session.blocked =
+            Some(Box::new(Blocked { wait, deadline_us, keys, request: kept, memory_bytes }));
         self.server.update_listeners(self.store);
     }
 
@@ -124,7 +130,8 @@ impl Context<'_> {
 impl Server {
     pub fn forget_blocked(&mut self, session: &mut Session, store: &mut Store) {
         let Some(blocked) = session.blocked.take() else { return };
-        session.mode -= Mode::BLOCKED;
+        session.mode -= Mode::BLOCKED | Mode::SKIP_REPLY;
+        session.interest_bytes -= blocked.memory_bytes;
         session.last_active_ms = self.now_ms();
         blocked.keys.iter().for_each(|key| self.blocking.waiters.remove(session.db, key, session.key));
         blocked.deadline_us.map(|deadline_us| self.blocking.deadlines.remove(&(deadline_us, session.key)));
@@ -138,12 +145,31 @@ impl Server {
         let Some(mut client) = self.clients.check_out(key) else { return false };
         let give_up = client.session.blocked.as_ref().map(|blocked| blocked.wait.give_up);
         if let Some(give_up) = give_up {
-            reply.unwrap_or(&give_up)(&mut client.reply);
+            if !client.session.mode.intersects(Mode::SILENT) {
+                reply.unwrap_or(&give_up)(&mut client.reply);
+            }
             self.forget_blocked(&mut client.session, store);
         }
         self.clients.check_in(client);
         self.clients.wake(key);
         give_up.is_some()
+    }
+
+    /// Ends the wait of a client that is blocked with an error, which counts against its command.
+    pub fn fail_blocked(&mut self, key: ClientKey, store: &mut Store, error: &Error) {
+        if let Some(command) = self.clients.get_mut(key).and_then(|client| client.session.last_command) {
+            self.stats.commands[command.id].failed += 1;
+        }
+        self.stats.count_error(error.code());
+        self.unblock(key, store, Some(&|reply| reply.error(error.text())));
+    }
+
+    /// How many keys have a client that wants to know if they go.
+    pub fn keys_awaiting_removal(&self) -> usize {
+        let waits = self.clients.iter().filter_map(|it| Some((it.session.db, it.session.blocked.as_ref()?)));
+        let waits = waits.filter(|(_, blocked)| (blocked.wait.is_ready)(None));
+        let keys = waits.flat_map(|(db, blocked)| blocked.keys.iter().map(move |key| (db, key)));
+        keys.collect::<BTreeSet<_>>().len()
     }
 }
 
@@ -163,8 +189,8 @@ impl Engine<'_> {
             return;
         }
         while let Some((db, key)) = self.server.blocking.ready.pop_front() {
-            let mut passed_over = 0;
-            while let Some(waiter) = { self.server.blocking.waiters.of(db, &key).nth(passed_over) } {
+            let mut position = 0;
+            while let Some((at, waiter)) = self.server.blocking.waiters.next_of(db, &key, position) {
                 let Some(mut client) = self.server.clients.check_out(waiter) else { break };
                 self.store.select(db);
                 let value = self.store.inspect(Key::new(&key)).map(|item| item.value());
@@ -174,7 +200,7 @@ impl Engine<'_> {
                 if is_ready {
                     self.run_again(&mut client);
                 }
-                passed_over += usize::from(client.session.blocked.is_some());
+                position = at + usize::from(client.session.blocked.is_some());
                 self.server.clients.check_in(client);
                 if is_ready {
                     self.server.clients.wake(waiter);
@@ -197,13 +223,18 @@ impl Engine<'_> {
         client.session.mode -= Mode::BLOCKED;
         let mut cx = self.context(client, None);
         cx.last_tick = cx.server.stopwatch.now();
+        let start = cx.reply.mark();
         kept.for_each(|command, request, hashes| {
             // It was counted when it blocked.
             let calls = &mut cx.server.stats.commands[command.id].calls;
             *calls = calls.saturating_sub(1);
+            cx.session.commands_run -= 1;
             cx.run_nested(command, request, hashes);
             cx.charge_time([Some(command)].into_iter(), request);
         });
+        if cx.session.mode.intersects(Mode::SILENT) {
+            cx.reply.discard_since(start);
+        }
         cx.take_deferred_pushes();
         match client.session.blocked.as_mut().filter(|_| client.session.mode.contains(Mode::BLOCKED)) {
             Some(blocked) => blocked.request = kept,

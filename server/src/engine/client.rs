@@ -23,10 +23,7 @@ impl Client {
     /// The bytes of its buffers.
     #[inline]
     pub fn memory_bytes(&self) -> usize {
-        self.input.memory_bytes()
-            + self.reply.memory_bytes()
-            + self.session.transaction.memory_bytes()
-            + self.session.subscriptions.memory_bytes
+        self.input.memory_bytes() + self.reply.memory_bytes() + self.session.memory_bytes()
     }
 }
 
@@ -63,6 +60,7 @@ bitflags::bitflags! {
         const NO_REPLIES = 1 << 8;
         const SKIP_REPLY = 1 << 9;
 
+        const SILENT = Self::NO_REPLIES.bits() | Self::SKIP_REPLY.bits();
         /// No command runs in these.
         const HALTED = Self::CLOSING.bits() | Self::KILLED.bits() | Self::BLOCKED.bits() | Self::POSTPONED.bits();
     }
@@ -80,6 +78,8 @@ pub struct Session {
     pub transaction: Transaction,
     pub subscriptions: Subscriptions,
     pub blocked: Option<Box<Blocked>>,
+    /// What it takes to remember the keys that it watches or waits on, and the prefixes that it tracks.
+    pub interest_bytes: usize,
     /// The first error of a replay.
     pub replay_error: Option<Error>,
     /// Whether it is listed to be given a turn.
@@ -111,6 +111,12 @@ pub struct Session {
 }
 
 impl Session {
+    /// The bytes that it makes the server keep, besides its input and output.
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        self.transaction.memory_bytes() + self.subscriptions.memory_bytes + self.interest_bytes
+    }
+
     #[inline]
     pub fn output_limit<'a>(&self, config: &'a Config) -> &'a OutputLimit {
         let limits = &config.output_limits;

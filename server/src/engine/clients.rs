@@ -91,6 +91,11 @@ impl Clients {
         self.slots.iter().filter_map(|(_, client)| client.as_deref())
     }
 
+    /// Searches all but the one that is checked out.
+    pub fn with_id(&self, id: i64) -> Option<&Client> {
+        self.iter().find(|client| client.session.id as i64 == id)
+    }
+
     pub fn get_mut(&mut self, key: ClientKey) -> Option<&mut Client> {
         self.slots.get_mut(key)?.as_deref_mut()
     }

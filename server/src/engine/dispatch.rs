@@ -61,9 +61,17 @@ impl Context<'_> {
                 self.reject(command, &error);
             }
         }
-        let turns_replies_on = || command.is_some_and(|command| command.name == "client|reply");
+        let turns_replies_on = || {
+            !self.session.mode.contains(Mode::MULTI)
+                && command.is_some_and(|command| command.name == "client|reply")
+                && matches!(request, [_, _, word] if word.eq_ignore_ascii_case(b"on"))
+        };
         if self.session.mode.contains(Mode::NO_REPLIES) || (was_skipping && !turns_replies_on()) {
             self.reply.discard_since(start);
+        }
+        if was_skipping && self.session.mode.contains(Mode::BLOCKED) {
+            // The reply to skip is yet to come.
+            self.session.mode |= Mode::SKIP_REPLY;
         }
         self.take_deferred_pushes();
     }

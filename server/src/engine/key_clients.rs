@@ -13,6 +13,11 @@ pub struct KeyClients {
 }
 
 impl KeyClients {
+    /// About what one client's interest in a key takes, here and in its own list.
+    pub fn entry_bytes(key: &[u8]) -> usize {
+        2 * key.len() + 96
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.by_name.is_empty()
@@ -43,6 +48,13 @@ impl KeyClients {
     #[inline]
     pub fn of(&self, db: usize, key: &[u8]) -> impl Iterator<Item = ClientKey> + use<'_> {
         self.by_name.get(key).into_iter().flatten().filter(move |entry| entry.0 == db).map(|entry| entry.1)
+    }
+
+    /// The first of a key's clients at or after a position in its queue, with that client's position.
+    #[inline]
+    pub fn next_of(&self, db: usize, key: &[u8], from: usize) -> Option<(usize, ClientKey)> {
+        let clients = self.by_name.get(key)?;
+        (from..clients.len()).find(|&at| clients[at].0 == db).map(|at| (at, clients[at].1))
     }
 
     pub fn keys_in(&self, db: usize) -> impl Iterator<Item = &[u8]> {

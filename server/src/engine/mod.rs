@@ -169,7 +169,7 @@ impl Server {
     /// Forgets a client that was checked out.
     pub fn disconnect(&mut self, mut client: Box<Client>, store: &mut Store) {
         self.forget_blocked(&mut client.session, store);
-        self.unwatch(&client.session, store);
+        self.unwatch(&mut client.session, store);
         self.unsubscribe_all(&mut client.session, store);
         self.postponed.retain(|&key| key != client.session.key);
         self.durability.forget_client(client.session.key);

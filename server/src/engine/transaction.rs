@@ -124,9 +124,12 @@ impl Server {
     }
 
     #[inline]
-    pub fn unwatch(&mut self, session: &Session, store: &mut Store) {
+    pub fn unwatch(&mut self, session: &mut Session, store: &mut Store) {
         let Some(keys) = self.watchers.by_client.remove(&session.key) else { return };
-        keys.keys().for_each(|(db, key)| self.watchers.clients.remove(*db, key, session.key));
+        for (db, key) in keys.keys() {
+            self.watchers.clients.remove(*db, key, session.key);
+            session.interest_bytes -= KeyClients::entry_bytes(key);
+        }
         self.watchers.tripped.remove(&session.key);
         self.update_listeners(store);
     }
@@ -140,6 +143,7 @@ impl Context<'_> {
         let (db, client, watchers) = (self.session.db, self.session.key, &mut self.server.watchers);
         watchers.by_client.entry(client).or_default().entry((db, key.bytes.into())).or_insert_with(|| {
             watchers.clients.add(db, key.bytes, client);
+            self.session.interest_bytes += KeyClients::entry_bytes(key.bytes);
             exists
         });
         self.server.update_listeners(self.store);

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, IoSlice};
 
-use rustix::net::{RecvFlags, SendFlags};
+use rustix::net::SendFlags;
 use slabline_storage::Store;
 use socket2::Socket;
 
@@ -93,12 +93,7 @@ impl Connection {
     }
 
     pub fn is_connected(&self) -> bool {
-        let mut first_byte = [0];
-        !self.peer_closed
-            && matches!(
-                rustix::net::recv(&self.socket, &mut first_byte, RecvFlags::PEEK),
-                Ok((1, _)) | Err(rustix::io::Errno::AGAIN)
-            )
+        !self.peer_closed && !crate::system::has_hung_up(&self.socket)
     }
 
     #[inline]
@@ -115,7 +110,7 @@ impl Connection {
 
         let progress = client.session.progress;
         let waits_on_keys = client.session.blocked.as_ref().is_some_and(|blocked| blocked.is_on_keys());
-        if self.peer_closed && waits_on_keys {
+        if self.peer_closed && (waits_on_keys || client.session.mode.contains(Mode::POSTPONED)) {
             server.forget_blocked(&mut client.session, store);
             client.session.mode |= Mode::CLOSING;
         }

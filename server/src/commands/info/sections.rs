@@ -53,10 +53,14 @@ fn clients(cx: &mut Context<'_>, out: &mut Report) {
     out.field("connected_clients", clients.len() - killed);
     out.field("cluster_connections", 0);
     out.field("maxclients", cx.server.config.maxclients);
-    out.field("blocked_clients", 0);
+    out.field("blocked_clients", cx.server.blocking.client_count() + cx.server.postponed_count());
     out.field("tracking_clients", 0);
     out.field("pubsub_clients", cx.server.pubsub.client_count());
-    out.field("watching_clients", 0);
+    out.field("watching_clients", cx.server.watchers.client_count());
+    out.field("clients_in_timeout_table", cx.server.blocking.timed_client_count());
+    out.field("total_watched_keys", cx.server.watchers.key_count());
+    out.field("total_blocking_keys", cx.server.blocking.key_count());
+    out.field("total_blocking_keys_on_nokey", cx.server.keys_awaiting_removal());
 }
 
 fn memory(cx: &mut Context<'_>, out: &mut Report) {

@@ -4,7 +4,7 @@ mod algebra;
 mod combine;
 mod listing;
 mod members;
-mod pop;
+pub mod pop;
 mod range;
 mod selection;
 
