@@ -7,7 +7,7 @@ use crate::collections::{HashMut, Hold, ListMut, SetMut, SortedSetMut, StreamMut
 use crate::element::{int_width, parse_int, write_int};
 use crate::heap::Object;
 use crate::item::{Item, OwnedItem, WrongType};
-use crate::journal::Event;
+use crate::journal::{Details, Event};
 use crate::key::Key;
 use crate::keyspace::{Keyspace, Place};
 use crate::layout::{self, Kind, MAX_PAYLOAD_BYTES, OBJECT_ID_BYTES};
@@ -95,7 +95,7 @@ impl<'a> Entry<'a> {
     /// Counts the lookup as a hit or a miss, for a command that also returns the value.
     #[inline]
     pub fn count_as_read(&mut self) {
-        self.common.stats.count_lookup(self.exists());
+        self.common.count_lookup(self.key, self.exists());
     }
 
     /// Replaces any value with a string.
@@ -152,6 +152,7 @@ impl<'a> Entry<'a> {
     pub fn set_deadline(&mut self, deadline_ms: Option<i64>) {
         let Some(mut place) = self.place else { return };
         self.begin_change();
+        self.describe(if deadline_ms.is_some() { Details::TIMED } else { Details::UNTIMED });
         let old = self.keyspace.contents.item(place.chunk);
         let (old_ms, field) = (old.deadline_ms(), layout::deadline_range(old.chunk));
         let new_ms = deadline_ms.map(|ms| ms.max(0));
@@ -257,6 +258,11 @@ impl<'a> Entry<'a> {
             Expiry::Keep => old_ms,
             Expiry::At(ms) => Some(ms.max(0)),
         };
+        match (expiry, old_ms) {
+            (Expiry::At(_), _) => self.describe(Details::TIMED),
+            (Expiry::Never, Some(_)) => self.describe(Details::UNTIMED),
+            _ => {}
+        }
         let deadline_len = layout::deadline_bytes(new_ms);
         let place = match self.place {
             None => self.keyspace.create(self.key, deadline_len + len, self.common),

@@ -3,6 +3,7 @@
 use crate::collections::HashMut;
 use crate::entry::Entry;
 use crate::index::Items;
+use crate::journal::Details;
 use crate::key::{Key, KeyHash};
 use crate::keyspace::{Keyspace, Place};
 use crate::store::Common;
@@ -64,11 +65,12 @@ impl Keyspace {
         let journal = std::mem::take(&mut common.journal);
         let mut hash = HashMut(Entry { keyspace: self, common, key, place: Some(place) });
         fields.iter().for_each(|field| _ = hash.remove(field.as_slice().into()));
+        let details = if hash.0.exists() { Details::empty() } else { Details::EMPTIED };
         // No command made these changes, so what the entry recorded of them is dropped.
         common.journal = journal;
-        fields
-            .iter()
-            .for_each(|field| common.journal.record_expired_field(common.selected, key.bytes, field));
+        fields.iter().for_each(|field| {
+            common.journal.record_expired_field(common.selected, key.bytes, field, details)
+        });
     }
 
     /// Whether deleted keys have left so many entries behind that a walk over all keys pays.

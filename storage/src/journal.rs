@@ -14,6 +14,37 @@ pub enum Event {
     FieldExpired,
     /// Every key of the database was removed or swapped. The key is empty.
     Replaced,
+    /// A read found no such key.
+    Missed,
+    /// A command changed only the consumer groups of a stream.
+    Regrouped,
+}
+
+impl Event {
+    /// False for those that trip no `WATCH` and wake nobody.
+    #[inline]
+    pub fn is_change(self) -> bool {
+        !matches!(self, Self::Missed | Self::Regrouped)
+    }
+}
+
+bitflags::bitflags! {
+    /// What a change consisted of, where the command's name does not tell.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Details: u8 {
+        const CREATED = 1;
+        /// The key, or a field, was given a deadline.
+        const TIMED = 1 << 1;
+        /// The key, or a field, lost its deadline.
+        const UNTIMED = 1 << 2;
+        /// A hash lost fields, or a stream entries.
+        const SHRUNK = 1 << 3;
+        /// A stream's group gained a consumer.
+        const CONSUMER_ADDED = 1 << 4;
+        const CONSUMER_REMOVED = 1 << 5;
+        /// The field that expired was the last.
+        const EMPTIED = 1 << 6;
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +54,7 @@ pub struct Change<'a> {
     pub key: &'a [u8],
     /// Empty but for [`Event::FieldExpired`].
     pub field: &'a [u8],
+    pub details: Details,
 }
 
 #[derive(Default)]
@@ -30,7 +62,7 @@ pub struct Journal {
     write_count: u64,
     /// A bit for each event that somebody listens to.
     interest: u8,
-    records: Vec<(Event, usize, [Range<usize>; 2])>,
+    records: Vec<(Event, Details, usize, [Range<usize>; 2])>,
     names: Vec<u8>,
 }
 
@@ -52,27 +84,47 @@ impl Journal {
     }
 
     #[inline(always)]
+    pub(crate) fn listens_to(&self, event: Event) -> bool {
+        self.interest & 1 << event as u8 != 0
+    }
+
+    #[inline(always)]
     pub(crate) fn record(&mut self, event: Event, db: usize, key: &[u8]) {
         self.write_count += u64::from(matches!(event, Event::Written | Event::Deleted | Event::Replaced));
-        if self.interest & 1 << event as u8 != 0 {
-            self.push(Change { event, db, key, field: b"" });
+        if self.listens_to(event) {
+            self.push(event, db, key, b"", Details::empty());
         }
     }
 
-    pub(crate) fn record_expired_field(&mut self, db: usize, key: &[u8], field: &[u8]) {
-        if self.interest & 1 << Event::FieldExpired as u8 != 0 {
-            self.push(Change { event: Event::FieldExpired, db, key, field });
+    /// Describes a write that has begun, or is about to.
+    #[inline(always)]
+    pub(crate) fn record_details(&mut self, details: Details, db: usize, key: &[u8]) {
+        if self.listens_to(Event::Written) {
+            self.push(Event::Written, db, key, b"", details);
         }
     }
 
-    fn push(&mut self, change: Change<'_>) {
-        if self.changes().next_back() != Some(change) {
-            let names = [change.key, change.field].map(|name| {
-                self.names.extend_from_slice(name);
-                self.names.len() - name.len()..self.names.len()
-            });
-            self.records.push((change.event, change.db, names));
+    pub(crate) fn record_expired_field(&mut self, db: usize, key: &[u8], field: &[u8], details: Details) {
+        if self.listens_to(Event::FieldExpired) {
+            self.push(Event::FieldExpired, db, key, field, details);
         }
+    }
+
+    /// A change that repeats the last one only adds its details.
+    pub(crate) fn push(&mut self, event: Event, db: usize, key: &[u8], field: &[u8], details: Details) {
+        let is_same =
+            |last: Change<'_>| (last.event, last.db, last.key, last.field) == (event, db, key, field);
+        if event != Event::Missed
+            && self.changes().next_back().is_some_and(is_same)
+            && let Some((_, known, ..)) = self.records.last_mut()
+        {
+            return known.insert(details);
+        }
+        let names = [key, field].map(|name| {
+            self.names.extend_from_slice(name);
+            self.names.len() - name.len()..self.names.len()
+        });
+        self.records.push((event, details, db, names));
     }
 
     #[inline]
@@ -82,9 +134,9 @@ impl Journal {
 
     /// What was recorded since the last [`Self::clear`], in order.
     pub fn changes(&self) -> impl DoubleEndedIterator<Item = Change<'_>> {
-        self.records.iter().map(|(event, db, names)| {
+        self.records.iter().map(|(event, details, db, names)| {
             let [key, field] = names.clone().map(|name| &self.names[name]);
-            Change { event: *event, db: *db, key, field }
+            Change { event: *event, db: *db, key, field, details: *details }
         })
     }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use crate::heap::{Heap, Object};
 use crate::index::{Index, Items, Slot};
 use crate::item::Item;
-use crate::journal::Event;
+use crate::journal::{Details, Event};
 use crate::key::{Key, KeyHash};
 use crate::layout::{self, HEADER_BYTES, Kind, LONG_KEY};
 use crate::listing::{self, Listing};
@@ -161,6 +161,7 @@ impl Keyspace {
         layout::write_head(bytes, key.bytes.len().min(LONG_KEY), inline_key, stamp, self.saved_bit);
         layout::set_used_len(bytes, used_len);
         common.created_since_tick += 1;
+        common.journal.record_details(Details::CREATED, common.selected, key.bytes);
         if !self.listings.is_empty() {
             listing::note_created(&mut self.listings, key);
         }

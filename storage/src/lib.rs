@@ -35,7 +35,7 @@ pub use element::{Element, Text, parse_int};
 pub use entry::{Entry, Expiry};
 pub use eviction::OutOfMemory;
 pub use item::{Item, OwnedItem, WrongType};
-pub use journal::{Change, Event, Journal};
+pub use journal::{Change, Details, Event, Journal};
 pub use key::{Key, KeyHash};
 pub use listing::ListingToken;
 pub use maintenance::Load;

@@ -28,13 +28,6 @@ pub struct Stats {
     pub moved_items: u64,
 }
 
-impl Stats {
-    #[inline(always)]
-    pub(crate) fn count_lookup(&mut self, hit: bool) {
-        if hit { self.hits += 1 } else { self.misses += 1 }
-    }
-}
-
 /// One database, in figures.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
@@ -69,6 +62,16 @@ pub(crate) struct Common {
 }
 
 impl Common {
+    #[inline(always)]
+    pub fn count_lookup(&mut self, key: Key<'_>, hit: bool) {
+        if hit {
+            self.stats.hits += 1;
+        } else {
+            self.stats.misses += 1;
+            self.journal.record(Event::Missed, self.selected, key.bytes);
+        }
+    }
+
     /// Records a use of the item in this chunk.
     #[inline(always)]
     pub fn touch(&mut self, chunk: &mut [u8]) {
@@ -290,7 +293,7 @@ impl Store {
     fn look_up(&mut self, key: Key<'_>, touches: bool) -> Option<(Chunk, Item<'_>)> {
         let (keyspace, common) = self.parts();
         let place = keyspace.find_live(key, common);
-        common.stats.count_lookup(place.is_some());
+        common.count_lookup(key, place.is_some());
         let bytes = keyspace.contents.slab.bytes_mut(place?.chunk);
         if touches && !common.settings.policy.ignores_reads() {
             common.touch(bytes);

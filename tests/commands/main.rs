@@ -15,6 +15,8 @@ mod hashes;
 mod info;
 mod keys;
 mod lists;
+mod monitor;
+mod notifications;
 mod pubsub;
 mod sets;
 mod slowlog;

@@ -124,3 +124,19 @@ fn a_raised_limit_holds_for_a_client_that_only_listens() {
         "#
     ));
 }
+
+#[test]
+fn client_reply_silences_neither_confirmations_nor_messages() {
+    transcript(
+        r#"
+        HELLO 3
+        CLIENT REPLY SKIP  =>
+        SUBSCRIBE a        => >["subscribe", "a", :1]
+        CLIENT REPLY OFF   =>
+        PUBLISH a x        => >["message", "a", "x"]
+        MULTI              =>
+        UNSUBSCRIBE        =>
+        EXEC               => >["unsubscribe", "a", :0]
+        "#,
+    );
+}

@@ -12,6 +12,7 @@ mod listeners;
 mod migrate;
 mod persistence;
 mod pipelines;
+mod pubsub;
 mod requests;
 #[cfg(target_os = "linux")]
 mod resources;

@@ -5,6 +5,7 @@ mod cache;
 mod collections;
 mod memory;
 mod persistence;
+mod pubsub;
 mod strings;
 
 use std::time::Duration;
@@ -24,6 +25,7 @@ fn all() -> Vec<Suite> {
         Suite::new("collections", collections::rows(), vec![]),
         Suite::new("collection-memory", vec![], memory::collections()),
         Suite { is_survey: true, ..Suite::new("breadth", breadth::rows(), vec![]).paced(3, 20) },
+        Suite::new("pubsub", vec![], pubsub::scenarios()),
         // Long rounds, so that each one holds a sync of the log.
         Suite::new("persistence", persistence::rows(), persistence::scenarios()).paced(3, 1000),
     ]

@@ -203,6 +203,7 @@ impl<'a> View<'a> {
     fn flags(&self) -> String {
         let session = self.session;
         let flags = [
+            (session.mode.contains(Mode::MONITORING), 'O'),
             (session.mode.contains(Mode::SUBSCRIBED), 'P'),
             (session.mode.contains(Mode::MULTI), 'x'),
             (session.mode.intersects(Mode::BLOCKED | Mode::POSTPONED), 'b'),

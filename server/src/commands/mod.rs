@@ -79,6 +79,7 @@ pub static FAMILIES: &[Family] = &[
     config::FAMILY,
     memory::FAMILY,
     slowlog::FAMILY,
+    pubsub::MONITOR,
     command::FAMILY,
     cluster::FAMILY,
 ];

@@ -1,7 +1,8 @@
-//! Subscribing and publishing.
+//! Subscribing, publishing and `MONITOR`.
 
 use super::help::help;
 use super::prelude::*;
+use crate::engine::Mode;
 use crate::engine::Topic::{self, Channel, Pattern, Shard};
 use crate::glob;
 
@@ -42,6 +43,24 @@ pub const FAMILY: Family = Family { group: "pubsub", categories: 0, rows: &[
         .doc("7.0.0", "[shardchannel [shardchannel ...]]", "Counts the subscribers of each shard channel."),
     row("pubsub|help", 2, ANY_TIME, help).doc("6.2.0", "", "Lists these subcommands."),
 ]};
+
+#[rustfmt::skip]
+pub const MONITOR: Family = Family { group: "server", categories: 0, rows: &[
+    row("monitor", 1, ADMIN | NO_SCRIPT | ANY_TIME, monitor)
+        .doc("1.0.0", "", "Streams a line for each command that runs, other than administrative ones, with secrets hidden."),
+]};
+
+fn monitor(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    if cx.is_nested() {
+        return Err(Error::fixed("ERR MONITOR isn't allowed for DENY BLOCKING client"));
+    }
+    // As in Redis, a second request has no reply.
+    if !cx.session.mode.contains(Mode::MONITORING) {
+        cx.server.start_monitoring(cx.session);
+        cx.reply.ok();
+    }
+    Ok(())
+}
 
 fn subscribe(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
     if topic == Shard && cx.is_nested() {

@@ -56,6 +56,8 @@ pub struct Config {
     pub loglevel: LogLevel,
     pub slowlog_log_slower_than_us: i64,
     pub slowlog_max_len: usize,
+    /// A letter for each class of events.
+    pub notify_keyspace_events: Vec<u8>,
 
     pub maxclients: usize,
     pub maxmemory_clients: ClientMemory,
@@ -124,6 +126,7 @@ impl Default for Config {
             loglevel: LogLevel::Notice,
             slowlog_log_slower_than_us: 10_000,
             slowlog_max_len: 128,
+            notify_keyspace_events: Vec::new(),
 
             maxclients: 10_000,
             maxmemory_clients: ClientMemory::Bytes(0),

@@ -140,7 +140,10 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
         "A class (normal, replica or pubsub), a hard size, a soft size and seconds. A client is disconnected \
          when its unsent replies pass the hard size, or stay over the soft one that long. 0 sets no limit."),
     coming("tracking-table-max-keys", LONG, Kept("1000000"), "How many keys client-side caching may track."),
-    coming("notify-keyspace-events", Word(keyspace_events), EMPTY, "Which changes to publish, a letter for each kind."),
+    working("notify-keyspace-events", Word(keyspace_events), field!(notify_keyspace_events),
+        "Which changes to publish. K and E choose the __keyspace@ and __keyevent@ channels. The events are g generic, \
+         $ string, l list, s set, h hash, z sorted set, t stream, x expired and e evicted (A is all of those), \
+         n new key and m missed key. Redis's other letters are accepted and have no effect."),
     coming("busy-reply-threshold lua-time-limit", LONG, Kept("5000"),
         "Milliseconds that a script runs before other clients get BUSY."),
     coming("lua-enable-deprecated-api", YesNo, NO, "Give scripts getfenv and setfenv.").with(IMMUTABLE).with(HIDDEN),

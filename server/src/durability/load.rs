@@ -208,6 +208,7 @@ impl Engine<'_> {
         self.server.stats.forget_commands();
         self.store.reset_stats();
         self.server.open_gates(Gates::LOADING);
+        self.server.update_listeners(self.store);
         if let Some(origin) = origin {
             let keys: usize = (0..self.store.databases()).map(|db| self.store.summary(db).keys).sum();
             log::info!(

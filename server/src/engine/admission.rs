@@ -17,6 +17,8 @@ bitflags::bitflags! {
         const WRITES_PAUSED = 1 << 3;
         const ALL_PAUSED = 1 << 4;
         const STOPPING = 1 << 5;
+        /// A client runs `MONITOR`.
+        const MONITORED = 1 << 12;
     }
 }
 
@@ -73,6 +75,9 @@ impl Context<'_> {
         // EXEC stands for all that it will run.
         let is_exec = mode.contains(Mode::MULTI) && !is_queued && command.name == "exec";
         let flags = command.flags | if is_exec { self.session.transaction.flags } else { 0 };
+        if mode.contains(Mode::MONITORING) && flags & (READ | WRITE | MAY_WRITE | PUBLISHES) != 0 {
+            return Err(Error::fixed("ERR Replica can't interact with the keyspace"));
+        }
         if !self.server.gates.is_empty() && !self.passes_gates(command, flags)? {
             return Ok(Verdict::Postpone);
         }

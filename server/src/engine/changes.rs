@@ -1,4 +1,4 @@
-//! Follows the store's journal: each change goes to the log, to `WATCH` and to blocked clients.
+//! Follows the store's journal: each change goes to the log, to `WATCH`, to blocked clients and to subscribers.
 //! No handler does any of this itself.
 
 use slabline_storage::{Event, Store};
@@ -14,9 +14,16 @@ impl Server {
     pub fn update_listeners(&mut self, store: &mut Store) {
         const REMOVALS: &[Event] = &[Event::Expired, Event::Evicted, Event::FieldExpired];
         const WRITES: &[Event] = &[Event::Written, Event::Deleted, Event::Replaced];
-        let follows_keys = !self.watchers.is_empty() || self.blocking.has_waiters();
-        self.has_listeners = follows_keys || self.effects.is_wanted();
-        let wanted = [(self.has_listeners, REMOVALS), (follows_keys, WRITES)];
+        self.update_notifications();
+        let follows_keys =
+            self.notifications.follow_writes() || !self.watchers.is_empty() || self.blocking.has_waiters();
+        self.has_listeners = follows_keys || self.notifications.are_wanted() || self.effects.is_wanted();
+        let wanted = [
+            (self.has_listeners, REMOVALS),
+            (follows_keys, WRITES),
+            (self.notifications.follow_writes(), &[Event::Regrouped]),
+            (self.notifications.follow_misses(), &[Event::Missed]),
+        ];
         store
             .journal()
             .listen_to(wanted.iter().filter(|(is_wanted, _)| *is_wanted).flat_map(|(_, events)| *events));
@@ -25,7 +32,7 @@ impl Server {
     /// Passes on all that has been recorded. Outside a transaction, that also ends a unit of the log.
     #[inline]
     pub fn follow_changes(&mut self, store: &mut Store, cause: Cause<'_>) {
-        if !store.journal().is_empty() {
+        if !store.journal().is_empty() || self.notifications.are_wanted() {
             self.pass_on(store, cause);
         }
         if self.atomic_depth == 0 {
@@ -33,10 +40,13 @@ impl Server {
         }
     }
 
-    fn pass_on(&mut self, store: &mut Store, _cause: Cause<'_>) {
+    fn pass_on(&mut self, store: &mut Store, cause: Cause<'_>) {
         self.effects.append_removals(store);
         let mut journal = store.journal().take();
-        for change in journal.changes() {
+        if self.notifications.are_wanted() {
+            self.notify(&journal, store, cause);
+        }
+        for change in journal.changes().filter(|change| change.event.is_change()) {
             if change.event == Event::Replaced {
                 self.trip_watchers_of_db(change.db, store);
                 self.blocking.note_db(change.db);

@@ -59,6 +59,7 @@ bitflags::bitflags! {
         const SUBSCRIBED = 1 << 7;
         const NO_REPLIES = 1 << 8;
         const SKIP_REPLY = 1 << 9;
+        const MONITORING = 1 << 12;
 
         const SILENT = Self::NO_REPLIES.bits() | Self::SKIP_REPLY.bits();
         /// No command runs in these.

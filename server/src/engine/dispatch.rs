@@ -5,7 +5,7 @@ use slabline_protocol::Reply;
 use slabline_storage::KeyHash;
 
 use super::admission::Verdict;
-use super::{Context, Mode};
+use super::{Context, Gates, Mode};
 use crate::args::Args;
 use crate::error::{Error, Outcome};
 use crate::table::Command;
@@ -116,7 +116,11 @@ impl Context<'_> {
     /// As [`Self::run`], and then shows the command to those who follow commands, not changes.
     #[inline(never)]
     pub(super) fn run_observed(&mut self, command: &'static Command, request: &[&[u8]], hashes: &[KeyHash]) {
-        self.run(command, request, hashes);
+        if self.server.gates.contains(Gates::MONITORED) {
+            self.run_monitored(command, request, hashes);
+        } else {
+            self.run(command, request, hashes);
+        }
     }
 
     #[inline(always)]
@@ -135,7 +139,7 @@ impl Context<'_> {
     }
 
     #[inline(always)]
-    fn run(&mut self, command: &'static Command, request: &[&[u8]], hashes: &[KeyHash]) {
+    pub(super) fn run(&mut self, command: &'static Command, request: &[&[u8]], hashes: &[KeyHash]) {
         self.command = command;
         let writes_before = self.store.journal().write_count();
         if let Err(error) = (command.handler)(self, Args::new(request, hashes, command.first_arg)) {

@@ -13,6 +13,8 @@ mod input;
 mod key_clients;
 pub mod latency;
 mod long_reply;
+mod monitor;
+mod notifications;
 mod pubsub;
 mod replay;
 pub mod slowlog;
@@ -90,6 +92,8 @@ pub struct Server {
     pub blocking: blocking::Blocking,
     pub watchers: transaction::Watchers,
     pub pubsub: pubsub::PubSub,
+    notifications: notifications::Notifications,
+    monitors: monitor::Monitors,
     pub busy: Option<Busy>,
     /// Asks the script that is busy to stop.
     pub kill_script: bool,
@@ -125,6 +129,8 @@ impl Server {
             blocking: Default::default(),
             watchers: Default::default(),
             pubsub: Default::default(),
+            notifications: Default::default(),
+            monitors: Default::default(),
             busy: None,
             kill_script: false,
             has_listeners: false,
@@ -170,6 +176,7 @@ impl Server {
     pub fn disconnect(&mut self, mut client: Box<Client>, store: &mut Store) {
         self.forget_blocked(&mut client.session, store);
         self.unwatch(&mut client.session, store);
+        self.stop_monitoring(&mut client.session);
         self.unsubscribe_all(&mut client.session, store);
         self.postponed.retain(|&key| key != client.session.key);
         self.durability.forget_client(client.session.key);
@@ -239,6 +246,8 @@ impl Server {
         self.clients
             .set_budget(config.client_memory_budget().map_or_else(default_budget, |bytes| bytes as usize));
         self.renew_output_limits();
+        self.notifications.configure(&self.config.notify_keyspace_events);
+        self.update_listeners(store);
         log::set_max_level(self.config.log_filter());
     }
 }

@@ -167,7 +167,9 @@ impl Server {
             let Some(client) = self.clients.get_mut(key) else { continue };
             let session = &mut client.session;
             let limit = session.output_limit(&self.config);
-            let may_idle = session.mode.intersects(Mode::BLOCKED | Mode::POSTPONED | Mode::SUBSCRIBED);
+            let may_idle = session
+                .mode
+                .intersects(Mode::BLOCKED | Mode::POSTPONED | Mode::SUBSCRIBED | Mode::MONITORING);
             let is_over = limit.soft_bytes > 0 && client.reply.len() as u64 >= limit.soft_bytes;
             session.over_soft_limit_ms = session.over_soft_limit_ms.or(Some(now_ms)).filter(|_| is_over);
             if session

@@ -14,6 +14,7 @@ use crate::element::Element;
 use crate::entry::Expiry;
 use crate::heap::Object;
 use crate::item::OwnedItem;
+use crate::journal::Details;
 use crate::layout::Kind;
 use crate::value::Value;
 
@@ -289,6 +290,7 @@ impl<H: Holder> HashMut<H> {
 
     /// Gets the hash, and the wheel, ready for a field to have this deadline. Returns it within range.
     fn allow_deadline(&mut self, deadline_ms: i64) -> i64 {
+        self.0.describe(Details::TIMED);
         let deadline_ms = deadline_ms.clamp(1, Hash::MAX_DEADLINE_MS);
         if self.view().earliest_deadline_ms().is_none_or(|earliest_ms| deadline_ms < earliest_ms) {
             self.0.remind_at(deadline_ms);
@@ -305,6 +307,9 @@ impl<H: Holder> HashMut<H> {
 
     /// Sets or clears the deadline of a field that exists.
     pub fn set_deadline(&mut self, field: Element<'_>, deadline_ms: Option<i64>) {
+        if deadline_ms.is_none() {
+            self.0.describe(Details::UNTIMED);
+        }
         let deadline_ms = deadline_ms.map(|deadline_ms| self.allow_deadline(deadline_ms));
         let hash = self.view();
         match (hash.0, hash.entry(field)) {
@@ -321,8 +326,9 @@ impl<H: Holder> HashMut<H> {
 
     /// True if the field was there.
     pub fn remove(&mut self, field: Element<'_>) -> bool {
+        let Some(span) = self.view().entry(field).map(|entry| entry.span()) else { return false };
+        self.0.describe(Details::SHRUNK);
         let hash = self.view();
-        let Some(span) = hash.entry(field).map(|entry| entry.span()) else { return false };
         match hash.0 {
             _ if hash.len() == 1 => self.0.clear(),
             HashForm::Packed(..) => Packed(&mut self.0).replace(span, &[]),

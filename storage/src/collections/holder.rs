@@ -6,6 +6,7 @@ use super::run::{Run, RunMut};
 use crate::entry::{Entry, Expiry};
 use crate::heap::Object;
 use crate::item::OwnedItem;
+use crate::journal::Details;
 use crate::layout::Kind;
 use crate::settings::PackedLimits;
 use crate::value::Value;
@@ -29,6 +30,8 @@ pub(crate) trait Hold {
     fn discard(&mut self, part: impl Send + 'static, bytes: usize);
     /// Makes sure that expiry looks at the key by then.
     fn remind_at(&mut self, due_ms: i64);
+    /// Tells the journal more of a change that has begun, or is about to.
+    fn describe(&mut self, details: Details);
     /// The packed payload. There must be one.
     fn payload(&self) -> &[u8];
 }
@@ -75,6 +78,11 @@ impl Hold for Entry<'_> {
     fn remind_at(&mut self, due_ms: i64) {
         self.keyspace.has_field_deadlines = true;
         self.keyspace.wheel.file(self.key.hash, due_ms, self.common.now_ms);
+    }
+
+    #[inline(always)]
+    fn describe(&mut self, details: Details) {
+        self.common.journal.record_details(details, self.common.selected, self.key.bytes);
     }
 
     #[inline]
@@ -138,6 +146,8 @@ impl Hold for Draft {
     fn discard(&mut self, _: impl Send + 'static, _: usize) {}
 
     fn remind_at(&mut self, _: i64) {}
+
+    fn describe(&mut self, _: Details) {}
 
     fn payload(&self) -> &[u8] {
         self.contents.as_ref().expect("the draft has a value").bytes()

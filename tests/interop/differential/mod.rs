@@ -2,6 +2,7 @@
 //!
 //! A seed is one round: empty servers, a protocol, a few hundred steps drawn mostly from one family in
 //! `tests/interop/families`, then an audit of the whole keyspace. [`family`] describes those files.
+//! A second test plays such rounds with a subscriber on each server, and compares the keyspace notifications.
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
@@ -11,6 +12,7 @@
 //! | `SLABLINE_DIFF_KEEP_GOING` | If set, report each rule that differs once, and go on without it | unset |
 
 mod check;
+mod events;
 mod family;
 mod pattern;
 mod servers;
@@ -33,6 +35,22 @@ fn number_from_env(name: &str, default: u64) -> u64 {
 
 #[test]
 fn random_commands_get_the_replies_of_redis() {
+    play_rounds(|_| None);
+}
+
+#[test]
+fn random_commands_get_the_notifications_of_redis() {
+    play_rounds(|seed| {
+        // Half of the rounds have only some classes, which shows an event that is in the wrong one.
+        let mut rng = Rng::with_seed(seed);
+        let has_all = rng.bool();
+        let classes = "g$lshztnm".chars().filter(|_| has_all || rng.bool());
+        Some(classes.chain(['K', 'E'].into_iter().skip(seed as usize % 2)).collect())
+    });
+}
+
+/// `classes_of` says which notifications to compare in the round with a seed, if any.
+fn play_rounds(classes_of: impl Fn(u64) -> Option<String>) {
     let first_seed = number_from_env("SLABLINE_DIFF_SEED", 1);
     let wanted_commands = number_from_env("SLABLINE_DIFF_COMMANDS", 300_000) as usize;
     let keep_going = env::var_os("SLABLINE_DIFF_KEEP_GOING").is_some();
@@ -46,6 +64,7 @@ fn random_commands_get_the_replies_of_redis() {
         let setup = grammar.setup(&mut rng);
         let mut steps = grammar.steps(STEPS_PER_ROUND, &mut rng);
         steps.retain(|step| !differing_rules.contains(&step.origin));
+        servers.event_classes = classes_of(seed);
         commands += steps.iter().map(|step| step.requests.len()).sum::<usize>();
 
         let Some(difference) = servers.play(&grammar, &setup, &steps) else {

@@ -5,6 +5,7 @@ use std::{fmt, io, thread};
 use slabline_test_support::{Client, Launch, Reply, Server, encode};
 
 use super::check::{Check, agree};
+use super::events::{Listener, is_comparable};
 use super::family::{Grammar, Request, Step};
 
 const DATABASES: usize = 16;
@@ -25,21 +26,47 @@ impl fmt::Display for Difference {
 pub struct Servers {
     slabline: Server,
     redis: Server,
+    /// The keyspace notifications to compare, in place of replies.
+    pub event_classes: Option<String>,
 }
 
 impl Servers {
     pub fn start() -> Self {
-        Self { slabline: Server::start(""), redis: Launch::peer("redis-server").start() }
+        Self { slabline: Server::start(""), redis: Launch::peer("redis-server").start(), event_classes: None }
     }
 
     /// Runs the steps on new connections, then audits the whole keyspace.
     pub fn play(&mut self, grammar: &Grammar, setup: &[Step<'_>], steps: &[Step<'_>]) -> Option<Difference> {
-        let mut clients = [self.slabline.connect(), self.redis.connect()];
         let requests: Vec<_> = setup.iter().chain(steps).flat_map(|step| &step.requests).collect();
+        if let Some(classes) = &self.event_classes {
+            return self.compare_events(classes, requests);
+        }
+        let mut clients = [self.slabline.connect(), self.redis.connect()];
         self.compare(&mut clients, &requests).or_else(|| {
             let audit = audit_requests(grammar, &mut self.redis.connect());
             self.compare(&mut clients, &audit.iter().collect::<Vec<_>>())
         })
+    }
+
+    fn compare_events(&self, classes: &str, mut requests: Vec<&Request>) -> Option<Difference> {
+        const SHOWN_EVENTS: usize = 6;
+        let run = |server: &Server, requests: &[&Request]| {
+            let mut replies = Vec::new();
+            exchange(&mut server.connect(), requests, &mut replies).expect("talking to a server");
+            replies
+        };
+        let mut rehearsal = run(&self.redis, &requests).into_iter();
+        requests.retain(|request| rehearsal.next().is_some_and(|reply| is_comparable(request, &reply)));
+        let [ours, theirs] = [&self.slabline, &self.redis].map(|server| {
+            let listener = Listener::start(server, classes);
+            run(server, &requests);
+            listener.finish(server)
+        });
+        let first = (0..ours.len().max(theirs.len())).find(|&i| ours.get(i) != theirs.get(i))?;
+        let [ours, theirs] = [ours, theirs]
+            .map(|events| Reply::Array(events.into_iter().skip(first).take(SHOWN_EVENTS).collect()));
+        let request = Request::new(&["event", &first.to_string(), "of", classes], Check::Exact);
+        Some(Difference { request, ours: format!("{ours:?}"), theirs })
     }
 
     fn compare(&mut self, [slabline, redis]: &mut [Client; 2], requests: &[&Request]) -> Option<Difference> {

@@ -24,6 +24,7 @@ use crate::element::Element;
 use crate::entry::Entry;
 use crate::heap::Object;
 use crate::item::OwnedItem;
+use crate::journal::{Details, Event};
 
 const MAX_LAYOUTS: usize = 32;
 const MAX_LAYOUT_BYTES: usize = 2048;
@@ -237,7 +238,8 @@ impl StreamMut<'_> {
         if !self.0.exists() {
             self.0.put_object(Object::Stream(Box::default()));
         }
-        self.0.change_object(|object| edit(object.stream_mut()))
+        self.0.begin_change();
+        self.edit(Event::Written, edit)
     }
 
     /// Changes the groups of a stream that exists. As in Redis, that trips no `WATCH` and wakes nobody, and
@@ -245,7 +247,26 @@ impl StreamMut<'_> {
     #[inline]
     pub fn change_quietly<T>(&mut self, edit: impl FnOnce(&mut Stream) -> T) -> T {
         self.0.keyspace.preserve(self.0.place.expect("the stream exists").chunk, self.0.common);
-        self.0.edit_object(|object| edit(object.stream_mut()))
+        self.edit(Event::Regrouped, edit)
+    }
+
+    /// Tells those who follow groups what an edit did, from the counts before and after.
+    #[inline]
+    fn edit<T>(&mut self, event: Event, edit: impl FnOnce(&mut Stream) -> T) -> T {
+        let counts = |stream: &Stream| {
+            (stream.entries.len(), stream.groups().map(|(_, group)| group.consumers().len()).sum::<usize>())
+        };
+        let is_followed = self.0.common.journal.listens_to(Event::Regrouped);
+        let before = if is_followed { self.view().map(counts) } else { None };
+        let outcome = self.0.edit_object(|object| edit(object.stream_mut()));
+        if let Some(before) = before {
+            let (after, mut details) = (self.view().map_or(before, counts), Details::empty());
+            details.set(Details::SHRUNK, after.0 < before.0);
+            details.set(Details::CONSUMER_ADDED, after.1 > before.1);
+            details.set(Details::CONSUMER_REMOVED, after.1 < before.1);
+            self.0.common.journal.push(event, self.0.common.selected, self.0.key.bytes, b"", details);
+        }
+        outcome
     }
 
     /// Removes the first `count` entries, in time that does not grow with their number.
