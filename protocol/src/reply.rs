@@ -228,6 +228,11 @@ impl Reply {
         self.length_at(start, b'*', len);
     }
 
+    /// As [`Self::map`], for the keys and values written since `start`.
+    pub fn map_since(&mut self, start: Mark, len: usize) {
+        if self.is_resp3() { self.length_at(start, b'%', len) } else { self.array_since(start, len * 2) }
+    }
+
     pub fn set_since(&mut self, start: Mark, len: usize) {
         self.length_at(start, self.set_sign(), len);
     }

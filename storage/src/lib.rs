@@ -28,8 +28,9 @@ mod value;
 mod wheel;
 
 pub use collections::{
-    Builder, Collection, Consumer, Direction, Draft, End, Entries, Fields, Group, Hash, HashMut, Holder,
-    List, ListMut, Pending, Repeated, Set, SetMut, SortedSet, SortedSetMut, Stream, StreamId, StreamMut,
+    Builder, Collection, Consumer, Direction, Draft, End, Entries, Fields, Group, Hash, HashMut, History,
+    Holder, List, ListMut, Pending, Repeated, Set, SetMut, SortedSet, SortedSetMut, Stream, StreamId,
+    StreamMut,
 };
 pub use element::{Element, Text, parse_int};
 pub use entry::{Entry, Expiry};

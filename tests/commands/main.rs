@@ -23,6 +23,7 @@ mod slowlog;
 mod sort;
 mod sorted_set_algebra;
 mod sorted_sets;
+mod streams;
 mod strings;
 mod substrings;
 mod transaction;

@@ -36,6 +36,7 @@ mod set_algebra;
 mod slowlog;
 mod sort;
 mod sorted_set;
+mod stream;
 mod string;
 mod subsequence;
 mod substring;
@@ -61,6 +62,7 @@ pub static FAMILIES: &[Family] = &[
     set_algebra::FAMILY,
     sorted_set::FAMILY,
     blocking::SORTED_SETS,
+    stream::FAMILY,
     keys::FAMILY,
     expire::FAMILY,
     scan::FAMILY,

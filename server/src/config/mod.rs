@@ -79,6 +79,7 @@ pub struct Config {
     pub set_max_listpack_value: usize,
     pub zset_max_listpack_entries: usize,
     pub zset_max_listpack_value: usize,
+    pub stream_node_max_entries: usize,
 
     pub save: Vec<SavePoint>,
     pub dbfilename: PathBuf,
@@ -152,6 +153,7 @@ impl Default for Config {
             set_max_listpack_value: 64,
             zset_max_listpack_entries: 128,
             zset_max_listpack_value: 64,
+            stream_node_max_entries: 100,
 
             save: [(3600, 1), (300, 100), (60, 10_000)]
                 .map(|(secs, changes)| SavePoint { secs, changes })

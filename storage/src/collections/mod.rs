@@ -35,6 +35,6 @@ pub(crate) use set::SetForm;
 pub use set::{Set, SetMut};
 pub(crate) use sorted_set::SortedSetForm;
 pub use sorted_set::{SortedSet, SortedSetMut};
-pub use stream::{Consumer, Entries, Fields, Group, Pending, Stream, StreamId, StreamMut};
+pub use stream::{Consumer, Entries, Fields, Group, History, Pending, Stream, StreamId, StreamMut};
 pub(crate) use table::Table;
 pub use tree::Direction;

@@ -7,6 +7,7 @@
 //! | `unordered-if-large`, `pairs-if-large` | The same, but in Redis's order while `$1` is packed |
 //! | `near N` | The same, but for positive integers, which may be `N` apart |
 //! | `shape` | Of the same types and lengths throughout |
+//! | `stream` | The same, but for the times of consumers and deliveries, and the `XINFO` fields on Redis's radix tree and on its features since 8.4 |
 //! | `type` | Of the same type |
 //! | `encoding`, `encoding $1` | The same `OBJECT ENCODING`, unless `$2` (or `$1`) is a string, a list, or a hash that only Redis has made `listpackex` |
 //! | `pick COMMAND`, `pick-pairs COMMAND` | Of the same shape, and drawn from the reply to `COMMAND` |
@@ -34,6 +35,7 @@ pub enum Check {
     },
     Near(u64),
     Shape,
+    Stream,
     Type,
     Encoding,
     /// `width` elements make one entry of the pool.
@@ -54,6 +56,7 @@ impl Check {
             ("pairs-if-large", "") => (Self::Unordered { width: 2, only_if_large: true }, ENCODING),
             ("near", tolerance) => (Self::Near(tolerance.parse().expect("a tolerance")), None),
             ("shape", "") => (Self::Shape, None),
+            ("stream", "") => (Self::Stream, None),
             ("type", "") => (Self::Type, None),
             ("encoding", "") => (Self::Encoding, Some("TYPE $2")),
             ("encoding", "$1") => (Self::Encoding, Some("TYPE $1")),
@@ -110,6 +113,7 @@ fn passes(request: &Request, context: &Reply, ours: &Reply, theirs: &Reply) -> b
             _ => ours == theirs,
         }),
         Check::Shape => same_shape(ours, theirs),
+        Check::Stream => timeless(ours) == timeless(theirs),
         Check::Encoding => {
             // Which of its encodings these have depends on details of Redis's allocations and node splits.
             let names: &[&str] = match context.bytes() {
@@ -123,6 +127,27 @@ fn passes(request: &Request, context: &Reply, ours: &Reply, theirs: &Reply) -> b
         }
         Check::Pick { width } => same_shape(ours, theirs) && is_drawn_from(context, width, request, ours),
     }
+}
+
+/// A description of a stream without what [`Check::Stream`] leaves out. A time keeps only its sign.
+fn timeless(reply: &Reply) -> Reply {
+    const LEFT_OUT: [&str; 5] = ["radix-tree-", "idmp-", "pids-", "iids-", "nacked-"];
+    const TIMES: [&str; 4] = ["idle", "inactive", "seen-time", "active-time"];
+    let Some(items) = reply.as_items() else { return reply.clone() };
+    let is_any = |name: &Reply, starts: &[&str]| matches!(name, Reply::Bulk(name) if starts.iter().any(|start| name.starts_with(start.as_bytes())));
+    let is_delivery = matches!(items, [Reply::Bulk(_), .., Reply::Int(_), Reply::Int(_)]);
+    let mut kept = Vec::new();
+    for (at, item) in items.iter().enumerate() {
+        let name = &items[at - at % 2];
+        match item {
+            _ if is_any(name, &LEFT_OUT) => {}
+            Reply::Int(0..) if is_any(name, &TIMES) || (is_delivery && at + 2 == items.len()) => {
+                kept.push(Reply::Int(0))
+            }
+            _ => kept.push(timeless(item)),
+        }
+    }
+    Reply::Array(kept)
 }
 
 /// Whether the aggregates have the same types and lengths, and the rest satisfies `leaves_agree`.

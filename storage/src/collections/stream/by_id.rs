@@ -18,6 +18,7 @@ pub fn number(element: Element<'_>) -> i64 {
 }
 
 impl StreamId {
+    pub const MIN: Self = Self { ms: 0, sequence: 0 };
     pub const MAX: Self = Self { ms: u64::MAX, sequence: u64::MAX };
 
     pub fn next(self) -> Option<Self> {
@@ -128,6 +129,17 @@ impl<const ARITY: usize, const PAGE_BYTES: usize> ById<ARITY, PAGE_BYTES> {
     #[inline]
     pub fn memory_bytes(&self) -> usize {
         self.tree.memory_bytes()
+    }
+
+    #[inline]
+    pub fn first_id(&self) -> Option<StreamId> {
+        (self.len() > 0).then_some(self.tree.key)
+    }
+
+    #[inline]
+    pub fn last_id(&self) -> Option<StreamId> {
+        let (leaf, _) = self.tree.leaf_at(self.len().checked_sub(1)?);
+        Some(IdShape::<ARITY, PAGE_BYTES>::key(leaf.slice(leaf.len() - ARITY..leaf.len())))
     }
 
     /// What is left of the page at which `id` stands, and the rank at which that begins.

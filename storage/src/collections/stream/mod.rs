@@ -6,6 +6,7 @@
 
 mod by_id;
 mod group;
+mod history;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -13,6 +14,7 @@ use std::ops::RangeInclusive;
 use by_id::ById;
 pub use by_id::StreamId;
 pub use group::{Consumer, Group, Pending};
+pub use history::History;
 use smallvec::SmallVec;
 use triomphe::Arc;
 
@@ -74,6 +76,26 @@ impl Entries {
         self.len() == 0
     }
 
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        self.tree.memory_bytes() + self.layout_bytes
+    }
+
+    #[inline]
+    pub fn first_id(&self) -> Option<StreamId> {
+        self.tree.first_id().map(|id| self.full_id(id))
+    }
+
+    #[inline]
+    pub fn last_id(&self) -> Option<StreamId> {
+        self.tree.last_id().map(|id| self.full_id(id))
+    }
+
+    #[inline]
+    fn full_id(&self, stored: StreamId) -> StreamId {
+        StreamId { ms: stored.ms + self.base_ms, ..stored }
+    }
+
     /// `None` for an id before the base, and so before every entry.
     #[inline]
     fn stored_id(&self, id: StreamId) -> Option<StreamId> {
@@ -82,7 +104,6 @@ impl Entries {
 
     #[inline]
     fn read<'a>(&'a self, stored: [Element<'a>; 3]) -> (StreamId, Fields<'a>) {
-        let id = StreamId::of(&stored);
         let fields = match stored[2] {
             Element::Bytes([OWN_NAMES, a, b, c, d, run @ ..]) => {
                 Fields { names: None, rest: Run::new(run, u32::from_le_bytes([*a, *b, *c, *d]) as usize) }
@@ -93,7 +114,7 @@ impl Entries {
             }
             _ => unreachable!("a body is bytes"),
         };
-        (StreamId { ms: id.ms + self.base_ms, ..id }, fields)
+        (self.full_id(StreamId::of(&stored)), fields)
     }
 
     #[inline]
@@ -187,7 +208,46 @@ fn group_bytes(name: &[u8], group: &Group) -> usize {
 impl Stream {
     #[inline]
     pub fn memory_bytes(&self) -> usize {
-        size_of::<Self>() + self.entries.tree.memory_bytes() + self.entries.layout_bytes + self.group_bytes
+        size_of::<Self>() + self.entries.memory_bytes() + self.group_bytes
+    }
+
+    /// Adds an entry whose id is above the last. `fields` has names and values in turn.
+    #[inline]
+    pub fn append(&mut self, id: StreamId, fields: &[Element<'_>]) {
+        self.entries.push(id, fields);
+        (self.last_id, self.entries_added) = (id, history::one_more(self.entries_added));
+    }
+
+    /// Removes an entry, and remembers the gap.
+    pub fn delete(&mut self, id: StreamId) {
+        if self.entries.remove(id) {
+            self.max_deleted_id = self.max_deleted_id.max(id);
+        }
+    }
+
+    /// Whether any group has yet to read or to acknowledge an id.
+    pub fn is_referenced(&self, id: StreamId) -> bool {
+        self.groups.values().any(|group| group.last_delivered_id < id || group.pending(id).is_some())
+    }
+
+    /// Acknowledges a range of ids in every group, and reports each. Ids without an entry may be spared.
+    pub fn drop_references(
+        &mut self,
+        ids: RangeInclusive<StreamId>,
+        spares_deleted: bool,
+        mut on_drop: impl FnMut(&[u8], StreamId),
+    ) {
+        for (name, group) in Arc::make_mut(&mut self.groups) {
+            let pending = group.pending_between(ids.clone(), Direction::Forward).map(|pending| pending.id);
+            let dropped: SmallVec<[_; 4]> =
+                pending.filter(|&id| !spares_deleted || self.entries.get(id).is_some()).collect();
+            let before = group.memory_bytes();
+            for id in dropped {
+                Arc::make_mut(group).acknowledge(id);
+                on_drop(name, id);
+            }
+            self.group_bytes = self.group_bytes - before + group.memory_bytes();
+        }
     }
 
     /// In order of name.
@@ -267,6 +327,12 @@ impl StreamMut<'_> {
             self.0.common.journal.push(event, self.0.common.selected, self.0.key.bytes, b"", details);
         }
         outcome
+    }
+
+    /// Quietly changes a group that exists.
+    #[inline]
+    pub fn edit_group<T>(&mut self, name: &[u8], edit: impl FnOnce(&mut Group, &Entries) -> T) -> T {
+        self.change_quietly(|stream| stream.edit_group(name, edit)).expect("the group exists")
     }
 
     /// Removes the first `count` entries, in time that does not grow with their number.
