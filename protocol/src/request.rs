@@ -156,6 +156,24 @@ pub fn write_request(out: &mut Vec<u8>, args: &[&[u8]]) {
     out.truncate(end);
 }
 
+/// As [`write_request`], but leaves out the bytes of each argument that `keep_apart` takes. That is told
+/// where in `out` they belong.
+pub fn write_request_around(out: &mut Vec<u8>, args: &[&[u8]], mut keep_apart: impl FnMut(&[u8], usize) -> bool) {
+    let mut line = [0; FRAME_BYTES];
+    let mut write_length = |out: &mut Vec<u8>, sign, len| {
+        let line_len = put_length(&mut line, sign, len);
+        out.extend_from_slice(&line[..line_len]);
+    };
+    write_length(out, b'*', args.len());
+    for arg in args {
+        write_length(out, b'$', arg.len());
+        if !keep_apart(arg, out.len()) {
+            out.extend_from_slice(arg);
+        }
+        out.extend_from_slice(b"\r\n");
+    }
+}
+
 /// The number on a length line, and the bytes that the line takes; `None` until it is whole.
 type LengthLine = Result<Option<(usize, usize)>, ProtocolError>;
 

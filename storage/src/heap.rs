@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::collections::*;
 use crate::key::KeyHash;
 use crate::layout::{Kind, OBJECT_ID_BYTES};
-use crate::memory::{Blob, Reclaimer, note_unshared};
+use crate::memory::{Blob, Reclaimer, note_unshared, prefetch};
 use crate::value::{Str, Value};
 
 /// Cloning an object is cheap and freezes it: the clone never sees later writes.
@@ -73,6 +73,18 @@ impl Object {
     }
 
     #[inline]
+    pub fn prefetch(&self) {
+        match self {
+            Self::Bytes(_, blob) => blob.prefetch_owner(),
+            Self::Hash(hash) => prefetch(&**hash),
+            Self::List(list) => prefetch(&**list),
+            Self::Set(set) => prefetch(&**set),
+            Self::SortedSet(set) => prefetch(&**set),
+            Self::Stream(stream) => prefetch(&**stream),
+        }
+    }
+
+    #[inline]
     fn needs_purge(&self) -> bool {
         matches!(self, Self::SortedSet(set) if set.needs_purge())
     }
@@ -123,6 +135,16 @@ impl Heap {
     #[inline]
     pub fn memory_bytes(&self) -> usize {
         self.bytes
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.by_size.len()
+    }
+
+    #[inline]
+    pub fn prefetch(&self, id: &[u8]) {
+        prefetch(self.slot(number(id)));
     }
 
     #[inline]

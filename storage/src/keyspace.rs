@@ -69,6 +69,7 @@ pub struct Keyspace {
     pub saved_bit: bool,
     pub walk: Option<Walk>,
     pub listings: Vec<Listing>,
+    pub unsharing: Vec<crate::unshare::Unsharing>,
     pub has_had_streams: bool,
     /// How far the wheel's rebuild has scanned.
     pub rebuild_cursor: Option<u32>,
@@ -137,6 +138,21 @@ impl Keyspace {
                 |handle| prefetch_bytes(self.contents.item_at(handle).chunk),
             );
         }
+        // Unless objects are many, the few that are in use stay in cache.
+        if self.contents.heap.len() > (self.index.len() / 8).max(512) {
+            self.prefetch_objects(hashes);
+        }
+    }
+
+    /// For items that have been fetched: the two further steps to the objects of those that have one.
+    #[inline(never)]
+    fn prefetch_objects(&self, hashes: &[KeyHash]) {
+        let ids = hashes.iter().filter_map(|&hash| {
+            let item = self.index.find(hash, |_, handle| Some(self.contents.item_at(handle)))?;
+            (layout::kind(item.chunk) == Kind::Object).then(|| item.inline_payload())
+        });
+        let ids: smallvec::SmallVec<[_; 64]> = ids.inspect(|id| self.contents.heap.prefetch(id)).collect();
+        ids.into_iter().for_each(|id| self.contents.heap.get(id).prefetch());
     }
 
     #[inline(always)]

@@ -23,6 +23,7 @@ mod memory;
 mod settings;
 mod snapshot;
 mod store;
+mod unshare;
 mod usage;
 mod value;
 mod wheel;

@@ -19,6 +19,7 @@ fn unknown_commands_and_wrong_arity_keep_the_stream_in_step() {
 fn a_request_larger_than_a_read_keeps_its_value_whole() {
     let (mut conversation, value) = (Conversation::new(), "0123456789".repeat(300_000));
     assert_eq!(conversation.run(&format!("SET k {value} EX 10")), Reply::status("OK"));
+    conversation.restart();
     assert_eq!(conversation.run("GET k"), Reply::bulk(value));
 }
 
@@ -42,6 +43,23 @@ fn the_log_holds_deadlines_and_expiries_as_they_happened() {
         @restart
         SELECT 3
         GET m                             => $-1
+    "#,
+    );
+}
+
+#[test]
+fn a_write_to_a_huge_shared_string_waits_for_its_copy_while_others_go_on() {
+    transcript(
+        r#"
+        SETRANGE huge 3000000 x
+        COPY huge twin
+        APPEND huge y              =>
+        b> STRLEN huge             => :3000001
+        @advance 1ms
+        a>                         => :3000002
+        APPEND huge z              => :3000003
+        GETRANGE huge -3 -1        => "xyz"
+        GETRANGE twin -1 -1        => "x"
     "#,
     );
 }

@@ -153,7 +153,7 @@ impl Conversation {
 
     fn write_log(&mut self) {
         let effects = &mut self.server.effects;
-        effects.hand_over(|units| self.log.append(units));
+        effects.hand_over(|units| std::mem::take(units).parts().for_each(|part| self.log.extend(part)));
         effects.logged_offset = effects.offset();
     }
 

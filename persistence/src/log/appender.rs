@@ -6,6 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::{io, mem};
 
+use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 
 use super::worker::Worker;
@@ -29,9 +30,43 @@ pub struct Settings {
     pub pause_syncs: bool,
 }
 
+/// Commands in RESP. Large values are not copied in, but stand beside the place where they belong.
+#[derive(Default)]
+pub struct Effects {
+    pub bytes: Vec<u8>,
+    /// In order, and at most [`Self::MAX_INSERTS`].
+    pub inserts: Vec<(usize, Bytes)>,
+}
+
+impl Effects {
+    pub const MAX_INSERTS: usize = 64;
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.bytes.len() + self.inserts.iter().map(|(_, value)| value.len()).sum::<usize>()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
+        let (mut start, last) = (0, self.inserts.last().map_or(0, |&(at, _)| at));
+        let with_text_before = self.inserts.iter().flat_map(move |(at, value)| [&self.bytes[mem::replace(&mut start, *at)..*at], value]);
+        with_text_before.chain([&self.bytes[last..]])
+    }
+}
+
+impl From<Vec<u8>> for Effects {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, inserts: Vec::new() }
+    }
+}
+
 /// Work that must happen in the order of the effect stream.
 pub(super) enum Step {
-    Append(Vec<u8>),
+    Append(Effects),
     BeginRewrite { serial: u64 },
 }
 
@@ -127,12 +162,12 @@ impl Appender {
 
     /// Takes whole commands and transactions, leaves an empty buffer in their place, and returns the
     /// offset of their end.
-    pub fn submit(&mut self, effects: &mut Vec<u8>) -> u64 {
+    pub fn submit(&mut self, effects: &mut Effects) -> u64 {
         if !effects.is_empty() {
             self.position.offset += effects.len() as u64;
             let mut inbox = self.shared.inbox.lock();
             let spare = inbox.spare_buffers.pop().unwrap_or_default();
-            inbox.steps.push_back(Step::Append(mem::replace(effects, spare)));
+            inbox.steps.push_back(Step::Append(mem::replace(effects, spare.into())));
             drop(inbox);
             self.shared.has_work.notify_one();
         }

@@ -16,7 +16,7 @@ mod writer;
 
 use std::fmt;
 
-pub use appender::{Appender, Fsync, Rewrite, Settings, SyncPoint};
+pub use appender::{Appender, Effects, Fsync, Rewrite, Settings, SyncPoint};
 pub use increment::SyncTicket;
 pub use replay::{Chunk, LogEnd, Replay, TornTail};
 pub use writer::{Coverage, LogWriter, Obsolete, Progress, Sizes, create_base};

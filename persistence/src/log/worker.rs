@@ -148,20 +148,17 @@ impl Worker {
     }
 
     fn append_batch(&mut self) -> io::Result<()> {
-        let (mut parts, mut len) = (Vec::new(), 0);
+        let (mut parts, mut len, mut count) = (Vec::new(), 0, 0);
         for step in self.steps.iter().take(BATCH_BUFFERS) {
             match step {
-                Step::Append(buffer) if len < BATCH_BYTES => {
-                    parts.push(&buffer[..]);
-                    len += buffer.len();
+                Step::Append(effects) if len < BATCH_BYTES && parts.len() < BATCH_BUFFERS => { parts.extend(effects.parts()); (len, count) = (len + effects.len(), count + 1);
                 }
                 _ => break,
             }
         }
         self.writer.append(&parts)?;
-        let count = parts.len();
         for step in self.steps.drain(..count) {
-            if let Step::Append(mut buffer) = step
+            if let Step::Append(super::Effects { bytes: mut buffer, .. }) = step
                 && buffer.capacity() <= SPARE_BUFFER_BYTES
                 && self.used_buffers.len() < SPARE_BUFFERS
             {

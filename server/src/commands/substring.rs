@@ -15,9 +15,9 @@ pub const FAMILY: Family = Family { group: "string", categories: category::STRIN
         .doc("2.4.0", "key start end", "Returns the bytes from one offset to another. Negative offsets count from the end."),
     row("substr", 4, READ, getrange).keys(&[key(1, RO | ACCESS)])
         .doc("1.0.0", "key start end", "Another name for GETRANGE."),
-    row("setrange", 4, WRITE | GROWS, setrange).keys(&[key(1, RW | UPDATE)])
+    row("setrange", 4, WRITE | GROWS | EDITS_STRING, setrange).keys(&[key(1, RW | UPDATE)])
         .doc("2.2.0", "key offset value", "Overwrites part of a string, padding it with zeros to reach the offset."),
-    row("append", 3, WRITE | GROWS | FAST, append).keys(&[key(1, RW | INSERT)])
+    row("append", 3, WRITE | GROWS | FAST | EDITS_STRING, append).keys(&[key(1, RW | INSERT)])
         .doc("2.0.0", "key value", "Adds to the end of a string, or creates it."),
 ]};
 

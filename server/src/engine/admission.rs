@@ -1,5 +1,7 @@
 //! Whether a command may run now, when the client or the server is in some special state.
 
+use slabline_storage::Key;
+
 use super::{Context, Mode, Server, Session};
 use crate::error::{Error, Outcome};
 use crate::table::flags::*;
@@ -79,6 +81,11 @@ impl Context<'_> {
             return Err(Error::fixed("ERR Replica can't interact with the keyspace"));
         }
         if !self.server.gates.is_empty() && !self.passes_gates(command, flags)? {
+            return Ok(Verdict::Postpone);
+        }
+        let request_bytes = || request[2..].iter().map(|arg| arg.len()).sum();
+        if command.is(EDITS_STRING) && !is_queued && self.store.must_unshare(Key::new(request[1]), request_bytes()) {
+            self.server.tasks.await_unsharing();
             return Ok(Verdict::Postpone);
         }
         if !self.server.gates.intersects(Gates::BUSY | Gates::WRITES_PAUSED) {

@@ -67,7 +67,7 @@ impl Context<'_> {
 
 /// The buffer of a large request, which its value can keep instead of being copied out.
 #[derive(Clone, Copy)]
-pub struct Source<'a>(Option<&'a Blob>);
+pub struct Source<'a>(pub(super) Option<&'a Blob>);
 
 impl Source<'_> {
     /// Sets a string to one of the request's arguments.

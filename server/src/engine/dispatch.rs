@@ -9,7 +9,7 @@ use super::{Context, Gates, Mode};
 use crate::args::Args;
 use crate::error::{Error, Outcome};
 use crate::table::Command;
-use crate::table::flags::{GROWS, MAY_WRITE, PUBSUB, SKIP_SLOWLOG, WHILE_SUBSCRIBED, WRITE};
+use crate::table::flags::{EDITS_STRING, GROWS, MAY_WRITE, PUBSUB, SKIP_SLOWLOG, WHILE_SUBSCRIBED, WRITE};
 
 impl Context<'_> {
     /// Checks a request, runs it, and replies. `command` is what the table resolved it to.
@@ -17,7 +17,7 @@ impl Context<'_> {
     pub fn dispatch(&mut self, command: Option<&'static Command>, request: &[&[u8]], hashes: &[KeyHash]) {
         self.session.last_command = command;
         match command {
-            Some(command) if self.is_ordinary() && command.accepts_len(request.len()) => {
+            Some(command) if self.is_ordinary(command) && command.accepts_len(request.len()) => {
                 match self.make_room(command, request) {
                     Ok(()) => self.run(command, request, hashes),
                     Err(error) => self.reject(Some(command), &error),
@@ -29,9 +29,9 @@ impl Context<'_> {
 
     /// Whether neither the client nor the server is in a state that changes how commands are handled.
     #[inline(always)]
-    fn is_ordinary(&self) -> bool {
-        self.session.mode.is_empty() & self.server.gates.is_empty()
-    }
+    fn is_ordinary(&self, command: &Command) -> bool {
+ self.session.mode.is_empty() & self.server.gates.is_empty() && !(command.is(EDITS_STRING) && self.store.may_have_huge_strings())
+}
 
     #[inline(never)]
     fn dispatch_with_care(

@@ -4,9 +4,10 @@
 //! [`Context::log`] because it depends on time or chance. Keys that expire or are evicted become `DEL`.
 //! Several effects of one command, transaction or script are a unit, between `MULTI` and `EXEC`.
 
-use slabline_persistence::log::write_select;
-use slabline_protocol::write_request;
-use slabline_storage::{Event, Store};
+use bytes::Bytes;
+use slabline_persistence::log::{self, write_select};
+use slabline_protocol::{write_request, write_request_around};
+use slabline_storage::{Blob, Event, Store};
 
 use super::Context;
 
@@ -16,8 +17,8 @@ const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
 #[derive(Default)]
 pub struct Effects {
     wanted: bool,
-    pending: Vec<u8>,
-    /// The length of the stream before `pending`.
+    pending: log::Effects,
+    /// The length of the stream, less the bytes of `pending` but with its inserts.
     taken_bytes: u64,
     selected: Option<usize>,
     /// Where the open unit begins in `pending`, and how many effects it has.
@@ -49,37 +50,48 @@ impl Effects {
     /// The length of the stream so far.
     #[inline]
     pub fn offset(&self) -> u64 {
-        self.taken_bytes + self.pending.len() as u64
+        self.taken_bytes + self.pending.bytes.len() as u64
     }
 
     /// Gives `take` all whole units, in a buffer that it must leave empty. An open unit stays.
     #[inline]
-    pub fn hand_over(&mut self, take: impl FnOnce(&mut Vec<u8>)) {
-        let open =
-            self.pending.split_off(if self.unit_len > 0 { self.unit_start } else { self.pending.len() });
-        self.taken_bytes += self.pending.len() as u64;
+    pub fn hand_over(&mut self, take: impl FnOnce(&mut log::Effects)) {
+        let bytes = &mut self.pending.bytes;
+        let open = bytes.split_off(if self.unit_len > 0 { self.unit_start } else { bytes.len() });
+        self.taken_bytes += bytes.len() as u64;
         take(&mut self.pending);
-        self.pending.extend(open);
+        self.pending.bytes.extend(open);
         self.unit_start = 0;
     }
 
     #[inline]
-    fn append(&mut self, db: usize, request: &[&[u8]]) {
+    fn append(&mut self, db: usize, request: &[&[u8]], source: Option<&Blob>) {
+        let log::Effects { bytes, inserts } = &mut self.pending;
         if self.selected.replace(db) != Some(db) {
-            write_select(&mut self.pending, db);
+            write_select(bytes, db);
         }
         if self.unit_len == 0 {
-            self.unit_start = self.pending.len();
+            self.unit_start = bytes.len();
         }
         self.unit_len += 1;
-        write_request(&mut self.pending, request);
+        let Some(source) = source.filter(|_| inserts.len() < log::Effects::MAX_INSERTS) else {
+            return write_request(bytes, request);
+        };
+        write_request_around(bytes, request, |arg, at| {
+            let Some(value) = source.share(arg) else { return false };
+            self.taken_bytes += value.len() as u64;
+            inserts.push((at, Bytes::from_owner(value)));
+            true
+        });
     }
 
     #[inline]
     pub(super) fn end_unit(&mut self, is_atomic: bool) {
         if std::mem::take(&mut self.unit_len) > 1 && is_atomic {
-            self.pending.splice(self.unit_start..self.unit_start, MULTI.iter().copied());
-            self.pending.extend_from_slice(EXEC);
+            let log::Effects { bytes, inserts } = &mut self.pending;
+            bytes.splice(self.unit_start..self.unit_start, MULTI.iter().copied());
+            bytes.extend_from_slice(EXEC);
+            inserts.iter_mut().filter(|(at, _)| *at > self.unit_start).for_each(|(at, _)| *at += MULTI.len());
         }
     }
 
@@ -93,8 +105,8 @@ impl Effects {
         for change in journal.changes().skip(self.journal_position) {
             self.journal_position += 1;
             match change.event {
-                Event::Expired | Event::Evicted => self.append(change.db, &[b"DEL", change.key]),
-                Event::FieldExpired => self.append(change.db, &[b"HDEL", change.key, change.field]),
+                Event::Expired | Event::Evicted => self.append(change.db, &[b"DEL", change.key], None),
+                Event::FieldExpired => self.append(change.db, &[b"HDEL", change.key, change.field], None),
                 _ => {}
             }
         }
@@ -121,7 +133,7 @@ impl Context<'_> {
         let effects = &mut self.server.effects;
         // The command saw these keys gone, so they go first.
         effects.append_removals(self.store);
-        effects.append(self.store.selected(), request);
+        effects.append(self.store.selected(), request, self.source.0.filter(|_| self.server.atomic_depth == 0));
         // The log takes whole units, so reaching any offset inside this one means having all of it.
         self.session.awaited_offset = effects.offset();
     }

@@ -13,6 +13,12 @@ use super::Progress;
 /// The most that one read takes, unless it is filling a large request.
 const READ_BYTES: usize = 128 * 1024;
 
+/// From this size on, copying a value costs more than giving it a buffer of its own.
+pub(super) const LARGE_REQUEST_BYTES: usize = 32 * 1024;
+
+/// The most that is set aside for a request before any of it has arrived.
+const MAX_EXPECTED_BYTES: usize = 2 << 20;
+
 /// Room after a large argument, so that a few options behind it do not move it.
 const TRAILER_BYTES: usize = 256;
 
@@ -30,6 +36,9 @@ pub struct Input {
     /// What arrived while whole requests were still waiting, in pieces so that it is never copied to grow.
     backlog: VecDeque<Vec<u8>>,
     backlog_bytes: usize,
+    /// The size of the last large request. The next is likely to be the same, and is read into a buffer that
+    /// its value can keep.
+    pub(super) expected_bytes: usize,
 }
 
 impl Input {
@@ -62,7 +71,9 @@ impl Input {
     /// Whether the buffer was made for one large request, whose value may then keep it.
     #[inline]
     pub(super) fn is_dedicated(&self) -> bool {
-        self.start == 0 && self.buffer.capacity() > READ_BYTES
+        self.start == 0
+            && self.buffer.capacity() != READ_BYTES
+            && self.buffer.capacity() >= LARGE_REQUEST_BYTES
     }
 
     /// Lets `read` append to a buffer, within the room that it has.
@@ -87,7 +98,11 @@ impl Input {
     #[inline]
     fn make_room(&mut self, spare: &mut Vec<u8>) {
         let len = self.buffer.len() - self.start;
-        if len <= READ_BYTES / 2 && !self.is_dedicated() {
+        if len < TRAILER_BYTES * 2 && self.expected_bytes > 0 && !self.is_dedicated() {
+            let mut own = Vec::with_capacity(self.expected_bytes.min(MAX_EXPECTED_BYTES) + TRAILER_BYTES);
+            own.extend_from_slice(&self.buffer[self.start..]);
+            (self.buffer, self.start) = (own, 0);
+        } else if len <= READ_BYTES / 2 && !self.is_dedicated() {
             let mut shared = mem::take(spare);
             shared.reserve_exact(READ_BYTES);
             shared.extend_from_slice(&self.buffer[self.start..]);

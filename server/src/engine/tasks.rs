@@ -23,6 +23,8 @@ const EXPIRY_LAG_MS: i64 = 300;
 pub struct Schedule {
     pending: bool,
     behind: bool,
+    /// Whether a writer is postponed until the store has copied a huge string.
+    awaits_unsharing: bool,
     /// When the last slice ended, on the stopwatch.
     last_slice_end: u64,
     last_tick_ms: i64,
@@ -34,6 +36,10 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    pub(super) fn await_unsharing(&mut self) {
+ (self.awaits_unsharing, self.pending) = (true, true);
+}
+
     #[inline]
     pub(super) fn note_commands(&mut self, store: &Store) {
         self.last_command_ms = store.now_ms();
@@ -137,6 +143,10 @@ impl Engine<'_> {
             }
         }
         server.follow_changes(store, None);
+        if server.tasks.awaits_unsharing && !store.is_unsharing() {
+ server.tasks.awaits_unsharing = false;
+ server.open_gates(Gates::empty());
+}
         let is_late = |due_ms| due_ms < store.now_ms() - EXPIRY_LAG_MS;
         server.tasks.behind =
             server.tasks.pending && (store.is_behind() || store.next_expiry_ms().is_some_and(is_late));

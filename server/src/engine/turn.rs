@@ -8,6 +8,7 @@ use slabline_protocol::{Limits, Partial};
 use slabline_storage::Blob;
 
 use super::batch::{Batch, Next, Requests};
+use super::input::LARGE_REQUEST_BYTES;
 use super::{Client, ClientKey, Context, Engine, Input, Mode, Server, Session};
 use crate::error::Error;
 
@@ -43,6 +44,7 @@ struct Turn {
     shared: Option<Blob>,
     /// Where the first request that was not run begins, and how much of it is there if not all.
     reached: Cell<(usize, Option<Partial>)>,
+    ran_count: Cell<u64>,
 }
 
 impl Turn {
@@ -133,6 +135,7 @@ impl Engine<'_> {
                 limits,
                 shared,
                 reached: Cell::new((input.start, None)),
+                ran_count: Cell::new(0),
                 input,
             });
         };
@@ -140,7 +143,12 @@ impl Engine<'_> {
     }
 
     #[inline]
-    fn end_client_turn(&mut self, Turn { key, mut input, shared, reached, .. }: Turn) {
+    fn end_client_turn(&mut self, Turn { key, mut input, shared, reached, ran_count, .. }: Turn) {
+        let ran_bytes = reached.get().0 - input.start;
+        if ran_bytes > 0 {
+            input.expected_bytes =
+                if ran_bytes >= LARGE_REQUEST_BYTES && ran_count.get() == 1 { ran_bytes } else { 0 };
+        }
         (input.start, input.partial) = reached.get();
         if let Some(blob) = shared {
             input.buffer = blob.into_tail(mem::take(&mut input.start), self.store.reclaimer());
@@ -168,6 +176,7 @@ impl Engine<'_> {
         let mut cx = self.context(client, turn.shared.as_ref());
         let turn_end = tick + cx.server.stopwatch.ticks_in(TURN_US);
         cx.last_tick = tick;
+        let ran_before = cx.session.commands_run;
         let partial = loop {
             if cx.must_pause() || !requests.run(batch.requests.clone(), &mut cx, &mut position, turn_end) {
                 break None;
@@ -197,6 +206,7 @@ impl Engine<'_> {
             cx.last_tick = cx.server.stopwatch.now();
         };
         turn.reached.set((position, partial));
+        turn.ran_count.set(cx.session.commands_run - ran_before);
         cx.session.awaited_excess_bytes = (cx.store.excess_bytes() > excess_before).then_some(excess_before);
         let saved_bytes = cx.store.saved_items().pinned_bytes().saturating_sub(saved_before);
         cx.session.awaits_snapshot =

@@ -11,8 +11,8 @@ use crate::engine::{Client, Mode, Progress, Server};
 /// Pieces of output in one write. The socket's buffer seldom takes more.
 const MAX_PIECES: usize = 256;
 
-/// The most that one read or write moves. The kernel would take megabytes, and milliseconds over them.
-const MAX_TRANSFER_BYTES: usize = 512 * 1024;
+/// The most that one read or write moves. The kernel would take several megabytes, and milliseconds.
+const MAX_TRANSFER_BYTES: usize = 1280 * 1024;
 
 /// Readiness is edge-triggered, so what the last events and calls showed is remembered.
 pub struct Connection {

@@ -49,6 +49,8 @@ pub const MAY_WRITE: u32 = 1 << 30;
 pub const NEVER_QUEUED: u32 = 1 << 29;
 /// Allowed to a RESP2 client that has subscribed.
 pub const WHILE_SUBSCRIBED: u32 = 1 << 28;
+/// Changes its key's string in place.
+pub const EDITS_STRING: u32 = 1 << 24;
 /// Sends messages, so `CLIENT PAUSE WRITE` holds it.
 pub const PUBLISHES: u32 = 1 << 27;
 

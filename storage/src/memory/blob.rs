@@ -38,7 +38,7 @@ impl AsRef<[u8]> for Blob {
 impl Blob {
     /// A blob of `part` that keeps this buffer, if `part` lies in it and a copy would be little smaller.
     pub fn share(&self, part: &[u8]) -> Option<Self> {
-        let start = part.as_ptr().addr().checked_sub(self.buffer.as_ptr().addr())?;
+        let start = part.as_ptr().addr().checked_sub(self.buffer.as_slice().as_ptr().addr())?;
         let range = start..start + part.len();
         let fills_buffer = part.len() >= self.buffer.capacity() / 16 * 15;
         (range.end <= self.buffer.len() && fills_buffer).then(|| Self { buffer: self.buffer.clone(), range })
@@ -57,6 +57,16 @@ impl Blob {
             Err(shared) => shared[tail].to_vec(),
         }
     }
+
+
+    #[inline]
+    pub(crate) fn prefetch_owner(&self) {
+        super::prefetch(Arc::as_ptr(&self.buffer));
+    }
+
+    pub(crate) fn can_grow_in_place(&self, added_bytes: usize) -> bool {
+ self.buffer.is_unique() && self.range.end + added_bytes <= self.buffer.capacity()
+}
 
     pub fn memory_bytes(&self) -> usize {
         allocation_bytes(self.buffer.capacity())
@@ -86,5 +96,18 @@ impl Blob {
             bytes.copy_within(removed.end..old_len, removed.start + len);
         }
         &mut bytes[removed.start..][..len]
+    }
+}
+
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_shares_the_buffer_only_if_it_lies_in_it_and_nearly_fills_it() {
+        let whole = Blob::from(vec![7; 1000]);
+        assert!(std::ptr::eq(&*whole.share(&whole[20..990]).unwrap(), &whole[20..990]));
+        assert!(whole.share(&whole[20..500]).is_none() && whole.share(&[7; 990]).is_none());
     }
 }

@@ -15,7 +15,7 @@ const SHOWN: &[KeySpec] = &[key(1, RO | ACCESS)];
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "bitmap", categories: category::BITMAP, rows: &[
-    row("setbit", 4, WRITE | GROWS, setbit).keys(&[key(1, RW | ACCESS | UPDATE)])
+    row("setbit", 4, WRITE | GROWS | EDITS_STRING, setbit).keys(&[key(1, RW | ACCESS | UPDATE)])
         .doc("2.2.0", "key offset value", "Sets or clears a bit, and returns what it was. The string grows to reach it."),
     row("getbit", 3, READ | FAST, getbit).keys(SHOWN)
         .doc("2.2.0", "key offset", "Returns a bit. Those past the end are 0."),
@@ -26,7 +26,7 @@ pub const FAMILY: Family = Family { group: "bitmap", categories: category::BITMA
     row("bitop", -4, WRITE | GROWS, bitop).keys(&[key(2, OW | UPDATE), keys(3, -1, 1, RO | ACCESS)])
         .doc("2.6.0", "<AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE> destkey key [key ...]",
             "Combines strings bit by bit, stores the result, and returns its length."),
-    row("bitfield", -2, WRITE | GROWS, bitfield::run).keys(&[key(1, RW | ACCESS | UPDATE | VARIABLE)])
+    row("bitfield", -2, WRITE | GROWS | EDITS_STRING, bitfield::run).keys(&[key(1, RW | ACCESS | UPDATE | VARIABLE)])
         .doc("3.2.0", "key [<GET encoding offset|SET encoding offset value|INCRBY encoding offset increment|OVERFLOW <WRAP|SAT|FAIL>> ...]",
             "Reads, sets and adds to integers of any width at any bit offset."),
     row("bitfield_ro", -2, READ | FAST, bitfield::run).keys(SHOWN)
