@@ -158,7 +158,11 @@ pub fn write_request(out: &mut Vec<u8>, args: &[&[u8]]) {
 
 /// As [`write_request`], but leaves out the bytes of each argument that `keep_apart` takes. That is told
 /// where in `out` they belong.
-pub fn write_request_around(out: &mut Vec<u8>, args: &[&[u8]], mut keep_apart: impl FnMut(&[u8], usize) -> bool) {
+pub fn write_request_around(
+    out: &mut Vec<u8>,
+    args: &[&[u8]],
+    mut keep_apart: impl FnMut(&[u8], usize) -> bool,
+) {
     let mut line = [0; FRAME_BYTES];
     let mut write_length = |out: &mut Vec<u8>, sign, len| {
         let line_len = put_length(&mut line, sign, len);

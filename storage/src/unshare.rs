@@ -21,22 +21,31 @@ pub struct Unsharing {
 
 impl Keyspace {
     fn long_string(&self, key: Key<'_>) -> Option<&Blob> {
-        if let Str::Long(blob) = self.contents.item(self.find(key)?.chunk).string().ok()? { Some(blob) } else { None }
+        if let Str::Long(blob) = self.contents.item(self.find(key)?.chunk).string().ok()? {
+            Some(blob)
+        } else {
+            None
+        }
     }
 
     /// False if no copy is being made.
     pub(crate) fn unshare_step(&mut self, common: &mut Common) -> bool {
         let Some(Unsharing { source, copy, .. }) = self.unsharing.last_mut() else { return false };
         copy.extend_from_slice(&source[copy.len()..source.len().min(copy.len() + STEP_BYTES)]);
-        let Some(Unsharing { key, source, mut copy }) = self.unsharing.pop_if(|it| it.copy.len() == it.source.len()) else {
+        let Some(Unsharing { key, source, mut copy }) =
+            self.unsharing.pop_if(|it| it.copy.len() == it.source.len())
+        else {
             return true;
         };
         // A write since then would have left the source as it was, and the key with another buffer.
         let key = Key::new(&key);
-        if let Some(place) = self.find(key).filter(|_| self.long_string(key).is_some_and(|now| std::ptr::eq(&**now, &*source))) {
+        if let Some(place) =
+            self.find(key).filter(|_| self.long_string(key).is_some_and(|now| std::ptr::eq(&**now, &*source)))
+        {
             let (chunk, heap) = (self.contents.slab.bytes(place.chunk), &mut self.contents.heap);
             let owned = Object::Bytes(Kind::String, std::mem::take(&mut copy).into());
-            heap.edit(&chunk[layout::payload_range(chunk)], |object| std::mem::replace(object, owned)).discard(&mut common.reclaimer);
+            heap.edit(&chunk[layout::payload_range(chunk)], |object| std::mem::replace(object, owned))
+                .discard(&mut common.reclaimer);
         }
         common.reclaimer.discard((source, copy));
         true

@@ -53,7 +53,10 @@ impl Effects {
 
     pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
         let (mut start, last) = (0, self.inserts.last().map_or(0, |&(at, _)| at));
-        let with_text_before = self.inserts.iter().flat_map(move |(at, value)| [&self.bytes[mem::replace(&mut start, *at)..*at], value]);
+        let with_text_before = self
+            .inserts
+            .iter()
+            .flat_map(move |(at, value)| [&self.bytes[mem::replace(&mut start, *at)..*at], value]);
         with_text_before.chain([&self.bytes[last..]])
     }
 }

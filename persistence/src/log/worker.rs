@@ -151,7 +151,9 @@ impl Worker {
         let (mut parts, mut len, mut count) = (Vec::new(), 0, 0);
         for step in self.steps.iter().take(BATCH_BUFFERS) {
             match step {
-                Step::Append(effects) if len < BATCH_BYTES && parts.len() < BATCH_BUFFERS => { parts.extend(effects.parts()); (len, count) = (len + effects.len(), count + 1);
+                Step::Append(effects) if len < BATCH_BYTES && parts.len() < BATCH_BUFFERS => {
+                    parts.extend(effects.parts());
+                    (len, count) = (len + effects.len(), count + 1);
                 }
                 _ => break,
             }

@@ -28,8 +28,9 @@ impl Loop {
     }
 
     fn write(&mut self) -> u64 {
-        let mut effects = command(&format!("set key {}", self.data.len()));
+        let effects = command(&format!("set key {}", self.data.len()));
         self.data.extend(&effects);
+        let mut effects = effects.into();
         let end = self.log.submit(&mut effects);
         assert!(effects.is_empty());
         end

@@ -83,8 +83,11 @@ impl Context<'_> {
         if !self.server.gates.is_empty() && !self.passes_gates(command, flags)? {
             return Ok(Verdict::Postpone);
         }
-        let request_bytes = || request[2..].iter().map(|arg| arg.len()).sum();
-        if command.is(EDITS_STRING) && !is_queued && self.store.must_unshare(Key::new(request[1]), request_bytes()) {
+        let appended_bytes = || if command.keys[0].flags & INSERT != 0 { request[2].len() } else { 0 };
+        if command.is(EDITS_STRING)
+            && !is_queued
+            && self.store.must_unshare(Key::new(request[1]), appended_bytes())
+        {
             self.server.tasks.await_unsharing();
             return Ok(Verdict::Postpone);
         }

@@ -30,8 +30,9 @@ impl Context<'_> {
     /// Whether neither the client nor the server is in a state that changes how commands are handled.
     #[inline(always)]
     fn is_ordinary(&self, command: &Command) -> bool {
- self.session.mode.is_empty() & self.server.gates.is_empty() && !(command.is(EDITS_STRING) && self.store.may_have_huge_strings())
-}
+        self.session.mode.is_empty() & self.server.gates.is_empty()
+            && !(command.is(EDITS_STRING) && self.store.may_have_huge_strings())
+    }
 
     #[inline(never)]
     fn dispatch_with_care(

@@ -133,7 +133,11 @@ impl Context<'_> {
         let effects = &mut self.server.effects;
         // The command saw these keys gone, so they go first.
         effects.append_removals(self.store);
-        effects.append(self.store.selected(), request, self.source.0.filter(|_| self.server.atomic_depth == 0));
+        effects.append(
+            self.store.selected(),
+            request,
+            self.source.0.filter(|_| self.server.atomic_depth == 0),
+        );
         // The log takes whole units, so reaching any offset inside this one means having all of it.
         self.session.awaited_offset = effects.offset();
     }

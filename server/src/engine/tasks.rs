@@ -37,8 +37,8 @@ pub struct Schedule {
 
 impl Schedule {
     pub(super) fn await_unsharing(&mut self) {
- (self.awaits_unsharing, self.pending) = (true, true);
-}
+        (self.awaits_unsharing, self.pending) = (true, true);
+    }
 
     #[inline]
     pub(super) fn note_commands(&mut self, store: &Store) {
@@ -144,9 +144,9 @@ impl Engine<'_> {
         }
         server.follow_changes(store, None);
         if server.tasks.awaits_unsharing && !store.is_unsharing() {
- server.tasks.awaits_unsharing = false;
- server.open_gates(Gates::empty());
-}
+            server.tasks.awaits_unsharing = false;
+            server.open_gates(Gates::empty());
+        }
         let is_late = |due_ms| due_ms < store.now_ms() - EXPIRY_LAG_MS;
         server.tasks.behind =
             server.tasks.pending && (store.is_behind() || store.next_expiry_ms().is_some_and(is_late));

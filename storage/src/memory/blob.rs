@@ -58,15 +58,14 @@ impl Blob {
         }
     }
 
-
     #[inline]
     pub(crate) fn prefetch_owner(&self) {
         super::prefetch(Arc::as_ptr(&self.buffer));
     }
 
     pub(crate) fn can_grow_in_place(&self, added_bytes: usize) -> bool {
- self.buffer.is_unique() && self.range.end + added_bytes <= self.buffer.capacity()
-}
+        self.buffer.is_unique() && self.range.end + added_bytes <= self.buffer.capacity()
+    }
 
     pub fn memory_bytes(&self) -> usize {
         allocation_bytes(self.buffer.capacity())
@@ -98,7 +97,6 @@ impl Blob {
         &mut bytes[removed.start..][..len]
     }
 }
-
 
 #[cfg(test)]
 mod tests {
