@@ -10,7 +10,7 @@ use super::hash::{Hash, LargeHash};
 use super::holder::count_bytes;
 use super::int_set::IntSet;
 use super::list::{LargeList, ListShape};
-use super::run::{Run, encode, encoded_len};
+use super::run::{Run, encoded_len, push_encoded};
 use super::score_index::{ByScore, ScoreIndex, StoredScore, score_of};
 use super::table::Table;
 use super::tree::{Shape, Tree};
@@ -52,10 +52,9 @@ impl Default for Staged {
 impl Staged {
     #[inline(always)]
     fn push<const N: usize>(&mut self, elements: [Element<'_>; N]) {
-        let link = self.payload.len() - 1;
-        let last_tag = self.payload[link];
-        self.payload.resize(link + 1 + encoded_len(&elements), 0);
-        encode(&mut self.payload[link..], last_tag, elements.into_iter(), 0);
+        for element in elements {
+            push_encoded(&mut self.payload, element);
+        }
         self.len += N;
     }
 
@@ -100,7 +99,11 @@ pub struct Builder {
     has_long_element: bool,
     has_text: bool,
     large: Option<Large>,
+    /// Of the fields or members, until the collection is large.
     hashes: Vec<KeyHash>,
+    last_score: Option<f64>,
+    /// Whether a score was a negative zero, or no higher than the one before.
+    may_need_sorting: bool,
 }
 
 impl Builder {
@@ -110,6 +113,8 @@ impl Builder {
         (self.len, self.has_long_element, self.has_text, self.large) = (0, false, false, None);
         self.staged.clear();
         self.deadlines.clear();
+        self.hashes.clear();
+        (self.last_score, self.may_need_sorting) = (None, false);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -153,11 +158,15 @@ impl Builder {
     #[inline(always)]
     pub fn push_scored(&mut self, member: Element<'_>, score: f64) -> Result<(), Repeated> {
         self.has_long_element |= !member.len_at_most(self.limits.sorted_set_value_bytes);
+        self.may_need_sorting |= self.last_score.replace(score) >= Some(score) || is_negative_zero(score);
         self.stage([member, StoredScore::new(score).element()])
     }
 
     #[inline(always)]
     fn stage<const N: usize>(&mut self, entry: [Element<'_>; N]) -> Result<(), Repeated> {
+        if self.large.is_none() {
+            self.hashes.push(entry[0].hash());
+        }
         self.staged.push(entry);
         self.len += 1;
         let is_batch = self.staged.len >= N * BATCH_ENTRIES || self.staged.payload.len() >= BATCH_BYTES;
@@ -251,12 +260,16 @@ impl Builder {
     }
 
     fn check_distinct(&mut self, arity: usize) -> Result<(), Repeated> {
-        let firsts = self.staged.run().step_by(arity);
-        self.hashes.clear();
-        self.hashes.extend(firsts.clone().map(Element::hash));
-        self.hashes.sort_unstable();
-        let is_distinct = self.hashes.is_sorted_by(|left, right| left < right)
-            || firsts.collect::<HashSet<_>>().len() == self.len;
+        const MAX_PAIRWISE_LEN: usize = 16;
+        let hashes = &mut self.hashes;
+        let hashes_differ = if hashes.len() <= MAX_PAIRWISE_LEN {
+            (1..hashes.len()).all(|end| !hashes[..end].contains(&hashes[end]))
+        } else {
+            hashes.sort_unstable();
+            hashes.is_sorted_by(|left, right| left < right)
+        };
+        let is_distinct =
+            hashes_differ || self.staged.run().step_by(arity).collect::<HashSet<_>>().len() == self.len;
         if is_distinct { Ok(()) } else { Err(Repeated) }
     }
 
@@ -273,10 +286,8 @@ impl Builder {
     }
 
     fn sort_packed(&mut self) -> Kind {
-        // As in Redis, a small set has no negative zero.
-        let is_negative_zero = |[_, score]: Pair<'_>| score_of(score).to_bits() == (-0.0f64).to_bits();
         let run = self.staged.run();
-        if pairs(run).any(is_negative_zero) || !pairs(run).is_sorted_by(|a, b| by_score(a, b).is_le()) {
+        if self.may_need_sorting && !is_packed_order(run) {
             let unsorted = std::mem::take(&mut self.staged);
             for [member, score] in sorted_pairs(unsorted.run()) {
                 self.staged.push([member, StoredScore::new(score_of(score) + 0.0).element()]);
@@ -288,18 +299,37 @@ impl Builder {
 
 type Pair<'a> = [Element<'a>; 2];
 
-fn pairs(mut run: Run<'_>) -> impl Iterator<Item = Pair<'_>> + Clone {
-    (0..run.len() / 2).map(move |_| [(); 2].map(|()| run.next().expect("elements come in pairs")))
+#[inline(always)]
+fn pairs(mut run: Run<'_>) -> impl Iterator<Item = Pair<'_>> {
+    std::iter::from_fn(
+        #[inline(always)]
+        move || Some([run.next()?, run.next()?]),
+    )
 }
 
-#[inline]
+#[inline(always)]
+fn is_negative_zero(score: f64) -> bool {
+    score.to_bits() == (-0.0f64).to_bits()
+}
+
+/// Whether these entries can be a small sorted set, which, as in Redis, has no negative zero.
+fn is_packed_order(run: Run<'_>) -> bool {
+    let mut last = None;
+    pairs(run).all(|entry| {
+        !is_negative_zero(score_of(entry[1]))
+            && last.replace(entry).is_none_or(|last| by_score(&last, &entry).is_le())
+    })
+}
+
+#[inline(always)]
 fn by_score(left: &Pair<'_>, right: &Pair<'_>) -> Ordering {
     let order = score_of(left[1]).partial_cmp(&score_of(right[1])).unwrap_or(Ordering::Equal);
     order.then_with(|| left[0].text().cmp(&right[0].text()))
 }
 
 fn sorted_pairs(run: Run<'_>) -> Vec<Pair<'_>> {
-    let mut sorted: Vec<_> = pairs(run).collect();
+    let mut sorted = Vec::with_capacity(run.len() / 2);
+    sorted.extend(pairs(run));
     sorted.sort_unstable_by(by_score);
     sorted
 }

@@ -85,6 +85,26 @@ pub fn encode<'a>(
     out[0] = before ^ after;
 }
 
+/// Adds an element to the run with which `out` ends.
+#[inline(always)]
+pub fn push_encoded(out: &mut Vec<u8>, element: Element<'_>) {
+    let (tag, link) = (tag_of(element), out.len() - 1);
+    match element {
+        Element::Int(value) => {
+            out.extend_from_slice(&value.to_le_bytes());
+            out.truncate(link + 1 + usize::from(tag - MAX_SHORT));
+        }
+        Element::Bytes(bytes) if tag <= MAX_SHORT => out.extend_from_slice(bytes),
+        Element::Bytes(_) => {
+            let before = out[link];
+            out.resize(link + 1 + encoded_len(&[element]), 0);
+            return encode(&mut out[link..], before, std::iter::once(element), 0);
+        }
+    }
+    out[link] ^= tag;
+    out.push(tag);
+}
+
 /// An element that has not been decoded.
 #[derive(Clone, Copy)]
 pub struct Raw<'a> {
