@@ -12,6 +12,7 @@ pub mod error;
 #[cfg(test)]
 mod generated;
 pub mod glob;
+pub mod inspect;
 pub mod lcs;
 pub mod logging;
 pub mod net;

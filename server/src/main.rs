@@ -23,6 +23,7 @@ fn run() -> Result<(), Box<dyn Error>> {
         Invocation::Help => print!("{USAGE}"),
         Invocation::Version => println!("Slabline {VERSION} (Redis {REDIS_VERSION})"),
         Invocation::Check(check) => check.run()?,
+        Invocation::Inspect(inspect) => inspect.run()?,
         Invocation::Serve(config) => serve(*config)?,
     }
     Ok(())

@@ -36,6 +36,10 @@ impl Stopwatch {
     }
 
     pub fn micros(&self, ticks: u64) -> u64 {
-        self.clock.delta_as_nanos(0, ticks) / 1000
+        self.nanos(ticks) / 1000
+    }
+
+    pub fn nanos(&self, ticks: u64) -> u64 {
+        self.clock.delta_as_nanos(0, ticks)
     }
 }

@@ -65,6 +65,11 @@ pub fn description() -> String {
     [names.sysname(), names.release(), names.machine()].map(CStr::to_string_lossy).join(" ")
 }
 
+/// What the allocator has handed out and not had back.
+pub fn allocated_bytes() -> usize {
+    tikv_jemalloc_ctl::epoch::advance().and_then(|_| tikv_jemalloc_ctl::stats::allocated::read()).unwrap_or(0)
+}
+
 pub fn allocator_report() -> io::Result<Vec<u8>> {
     let mut report = Vec::new();
     stats_print(&mut report, Options::default())?;

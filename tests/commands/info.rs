@@ -33,11 +33,11 @@ fn sections_come_once_each_in_a_fixed_order() {
         let text = conversation.run(request).text();
         text.lines().filter_map(|line| line.strip_prefix("# ")).collect::<Vec<_>>().join(" ")
     };
-    let all = "Server Clients Memory Persistence Stats Replication CPU Modules Commandstats Errorstats Cluster Keyspace";
+    let all = "Server Clients Memory Persistence Stats Replication CPU Modules Commandstats Errorstats Latencystats Cluster Keyspace";
     for request in ["INFO", "INFO default"] {
-        assert_eq!(titles(request), all.replace(" Commandstats", ""));
+        assert_eq!(titles(request), all.replace(" Commandstats", "").replace(" Latencystats", ""));
     }
-    for request in ["INFO ALL", "INFO everything", "INFO commandstats default"] {
+    for request in ["INFO ALL", "INFO everything", "INFO commandstats default latencystats"] {
         assert_eq!(titles(request), all);
     }
 }

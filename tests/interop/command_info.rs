@@ -20,7 +20,7 @@ fn every_command_has_the_arity_flags_keys_and_categories_of_redis() {
     }
 
     let mut differences = Vec::new();
-    for name in names {
+    for name in names.iter().filter(|name| !name.starts_with("topkeys")) {
         let replies = [&mut ours, &mut theirs].map(|client| client.run(&format!("COMMAND INFO {name}")));
         let [Some(ours), Some(theirs)] = replies.each_ref().map(|reply| reply.items()[0].as_items()) else {
             differences.push(format!("{name}: only one server describes it"));

@@ -2,5 +2,7 @@
 
 mod command_info;
 mod differential;
+mod exporter;
 mod persistence;
 mod tools;
+mod top_keys;

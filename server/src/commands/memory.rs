@@ -47,6 +47,7 @@ fn stats(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let sizes = [
         ("peak.allocated", memory.peak_bytes),
         ("total.allocated", memory.used_bytes),
+        ("startup.allocated", cx.server.startup_bytes),
         ("replication.backlog", 0),
         ("clients.slaves", 0),
         ("clients.normal", memory.client_bytes),

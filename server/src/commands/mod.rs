@@ -20,6 +20,7 @@ mod help;
 mod increx;
 mod info;
 mod keys;
+mod latency;
 mod list;
 mod list_search;
 mod memory;
@@ -40,7 +41,10 @@ mod stream;
 mod string;
 mod subsequence;
 mod substring;
+mod topkeys;
 mod transaction;
+
+pub use database::parse_index as parse_db_index;
 
 use crate::table::Family;
 
@@ -82,6 +86,8 @@ pub static FAMILIES: &[Family] = &[
     memory::FAMILY,
     slowlog::FAMILY,
     pubsub::MONITOR,
+    latency::FAMILY,
+    topkeys::FAMILY,
     command::FAMILY,
     cluster::FAMILY,
 ];

@@ -7,10 +7,12 @@ use super::Config;
 use super::load::{ConfigError, Loader, leading_name, read_text, words_of};
 use super::values::as_path;
 use crate::check::Check;
+use crate::inspect::Inspect;
 
 pub const USAGE: &str = "\
 Usage: slabline [redis.conf] [--directive value ...] [-]
        slabline check PATH [--fix]
+       slabline inspect FILE [options]
 
 A Redis-compatible in-memory server.
 
@@ -24,6 +26,15 @@ A Redis-compatible in-memory server.
                          the exit status is 0 only if it is sound
   --fix                  Keep what precedes the first fault, and the original as NAME.orig
 
+  inspect FILE           Report a snapshot's largest keys, its memory by prefix and type,
+                         and when its TTLs fall due
+  --largest N            List N keys (20, or with --bytes up to 100000)
+  --bytes MIN            List only keys of at least this size, such as 10kb
+  --type TYPE            List only keys of this type; may be repeated
+  --prefixes N           List N prefixes (20)
+  --depth N              End a prefix at its Nth colon (2)
+  --format FORMAT        table (the default), csv, json or html
+
 Examples:
   slabline --port 7000 --maxmemory 1gb --maxmemory-policy allkeys-lru
   slabline /etc/redis/redis.conf --loglevel verbose
@@ -35,6 +46,7 @@ pub enum Invocation {
     Help,
     Version,
     Check(Check),
+    Inspect(Inspect),
     Serve(Box<Config>),
 }
 
@@ -47,6 +59,11 @@ impl Invocation {
         let mut args = args.map(OsString::into_vec).peekable();
         if args.next_if(|arg| arg == b"check").is_some() {
             return Self::parse_check(args);
+        }
+        if args.next_if(|arg| arg == b"inspect").is_some() {
+            return Ok(Inspect::parse(args.map(OsString::from_vec))
+                .map_err(misuse)?
+                .map_or(Self::Help, Self::Inspect));
         }
         while let Some(arg) = args.next() {
             match (&arg[..], options.last_mut()) {

@@ -23,6 +23,7 @@ use slabline_storage::EvictionPolicy;
 pub use access::{is_directive, is_sensitive, set_failure};
 pub use invocation::{Invocation, USAGE};
 pub use load::ConfigError;
+pub use syntax::size as parse_size;
 use values::Choice;
 pub use values::{
     AppendFsync, BindAddress, ClientMemory, Exposure, LogLevel, OutputLimit, OutputLimits, SavePoint,
@@ -58,6 +59,9 @@ pub struct Config {
     pub slowlog_max_len: usize,
     /// A letter for each class of events.
     pub notify_keyspace_events: Vec<u8>,
+    pub latency_monitor_threshold_ms: u64,
+    pub latency_tracking: bool,
+    pub latency_percentiles: Vec<f64>,
 
     pub maxclients: usize,
     pub maxmemory_clients: ClientMemory,
@@ -128,6 +132,9 @@ impl Default for Config {
             slowlog_log_slower_than_us: 10_000,
             slowlog_max_len: 128,
             notify_keyspace_events: Vec::new(),
+            latency_monitor_threshold_ms: 0,
+            latency_tracking: true,
+            latency_percentiles: vec![50.0, 99.0, 99.9],
 
             maxclients: 10_000,
             maxmemory_clients: ClientMemory::Bytes(0),

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use slabline_storage::EvictionPolicy;
 
+use crate::decimal::parse_double;
+
 use super::Config;
 use super::directive::Slot;
 use super::syntax::{integer, join, position_in, size, words};
@@ -148,6 +150,17 @@ impl Value for Vec<u8> {
 
 pub fn as_path(text: &[u8]) -> &Path {
     OsStr::from_bytes(text).as_ref()
+}
+
+impl Value for Vec<f64> {
+    fn text(&self) -> Vec<u8> {
+        join(self).into()
+    }
+
+    fn assign(&mut self, text: &[u8]) -> Result<(), String> {
+        *self = words(text).into_iter().filter_map(parse_double).collect();
+        Ok(())
+    }
 }
 
 impl Value for PathBuf {

@@ -172,6 +172,7 @@ impl<'a> Requests<'a> {
     ) -> bool {
         let times_together = cx.server.times_brief_commands_together();
         let (requests, mut first_untimed) = (&self.requests[which], 0);
+        let (first_db, mut goes_on) = (cx.session.db, true);
         for (number, request) in requests.iter().enumerate() {
             let args = &self.args[request.args.clone()];
             if !args.is_empty() {
@@ -186,10 +187,26 @@ impl<'a> Requests<'a> {
             let ran = number + usize::from(!cx.session.mode.contains(Mode::POSTPONED));
             (first_untimed, *position) = (ran, requests[..ran].last().map_or(*position, |last| last.end));
             if must_pause || cx.last_tick > turn_end {
-                return false;
+                goes_on = false;
+                break;
             }
         }
-        true
+        if !cx.server.hot_keys.passes_over(first_untimed) {
+            self.sample(&requests[..first_untimed], first_db, cx);
+        }
+        goes_on
+    }
+
+    /// Shows requests that have run, the first of them in `db`, to the count of hot keys.
+    #[cold]
+    fn sample(&self, requests: &[Request], mut db: usize, cx: &mut Context<'_>) {
+        for request in requests {
+            let args = &self.args[request.args.clone()];
+            cx.count_for_hot_keys(db, request.command, args);
+            if let ([_, index], Some("select")) = (args, request.command.map(|command| command.name)) {
+                db = crate::commands::parse_db_index(cx, index).unwrap_or(db);
+            }
+        }
     }
 }
 

@@ -81,6 +81,7 @@ impl Context<'_> {
     pub fn call(&mut self, command: &'static Command, request: &[&[u8]], reply: &mut Reply) {
         std::mem::swap(self.reply, reply);
         self.run_nested(command, request, &[]);
+        self.count_for_hot_keys(self.session.db, Some(command), request);
         super::long_reply::complete(self.reply, self.store);
         std::mem::swap(self.reply, reply);
     }
@@ -184,9 +185,18 @@ impl Context<'_> {
         let now = self.server.stopwatch.now();
         let ticks = now.saturating_sub(std::mem::replace(&mut self.last_tick, now));
         let share = ticks / commands.len() as u64;
-        let mut last = None;
+        let (bucket, mut last) = (self.latency_bucket(share), None);
         for command in commands {
-            last = command.inspect(|command| self.server.stats.commands[command.id].ticks += share);
+            last = command.inspect(|command| {
+                let stats = &mut self.server.stats.commands[command.id];
+                stats.ticks += share;
+                if let Some(bucket) = bucket {
+                    stats.histogram.add(bucket);
+                }
+            });
+        }
+        if ticks >= self.server.latency.threshold_ticks {
+            self.record_command_spike(last, ticks);
         }
         if ticks >= self.server.slow_ticks
             && let Some(command) = last

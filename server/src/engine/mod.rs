@@ -9,6 +9,7 @@ mod clients;
 mod context;
 mod dispatch;
 mod effects;
+mod hot_keys;
 mod input;
 mod key_clients;
 pub mod latency;
@@ -80,12 +81,16 @@ pub struct Server {
     pub effects: Effects,
     pub stats: Stats,
     pub slowlog: Slowlog,
+    pub latency: latency::LatencyMonitor,
+    pub hot_keys: hot_keys::HotKeys,
     pub stopwatch: Stopwatch,
     /// Absent when the engine is driven without sockets.
     pub listeners: Option<Listeners>,
     /// Unix time, read once for each batch of commands.
     pub now_us: i64,
     pub started_us: i64,
+    /// What the process had allocated before it held any data.
+    pub startup_bytes: usize,
     pub run_id: String,
     pub durability: Durability,
     pub gates: Gates,
@@ -120,10 +125,13 @@ impl Server {
             effects: Effects::default(),
             stats: Stats::new(),
             slowlog: Slowlog::default(),
+            latency: Default::default(),
+            hot_keys: Default::default(),
             stopwatch: Stopwatch::new(),
             listeners: None,
             now_us,
             started_us: now_us,
+            startup_bytes: 0,
             run_id: std::iter::repeat_with(|| fastrand::digit(16)).take(40).collect(),
             gates: Gates::empty(),
             blocking: Default::default(),
@@ -248,6 +256,7 @@ impl Server {
         self.renew_output_limits();
         self.notifications.configure(&self.config.notify_keyspace_events);
         self.update_listeners(store);
+        self.apply_latency_threshold();
         log::set_max_level(self.config.log_filter());
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use super::latency::Histogram;
 use crate::table::TABLE;
 
 /// Scripts can make up error codes, so only this many are told apart.
@@ -15,6 +16,7 @@ pub struct CommandStats {
     pub calls: u64,
     /// Time spent, on the stopwatch.
     pub ticks: u64,
+    pub histogram: Histogram,
     /// Refused before running.
     pub rejected: u64,
     pub failed: u64,

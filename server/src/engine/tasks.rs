@@ -118,6 +118,7 @@ impl Engine<'_> {
         self.server.tasks.pending = true;
         self.start_due_file_work();
         self.server.stats.sample(now_ms);
+        self.server.hot_keys.tick(now_ms);
         self.server.clients.recount_views();
         self.server.used_memory_bytes(self.store);
         if self.server.has_timeouts()
@@ -155,9 +156,9 @@ impl Engine<'_> {
 }
 
 impl Server {
-    /// The store and the clients' buffers. Asking also keeps the peak.
+    /// What the server started with, the store and the clients' buffers. Asking also keeps the peak.
     pub fn used_memory_bytes(&mut self, store: &Store) -> usize {
-        let bytes = store.memory_bytes() + self.clients.memory_bytes();
+        let bytes = self.startup_bytes + store.memory_bytes() + self.clients.memory_bytes();
         self.stats.peak_memory_bytes = self.stats.peak_memory_bytes.max(bytes);
         bytes
     }

@@ -87,6 +87,7 @@ impl EventLoop {
             accept_in: None,
             stop_signal: None,
         };
+        server.startup_bytes = crate::system::allocated_bytes();
         network.engine(&mut store, &mut server).begin_loading()?;
         Ok(Self { store, server, network })
     }

@@ -15,7 +15,7 @@ const BATCH_LEN: usize = 32;
 const MAX_BATCHED_BYTES: usize = 1024;
 
 const REPEATED_KEY: &str = "the key comes twice";
-pub(super) const REPEATED_ENTRY: &str = "a field or member comes twice";
+pub(crate) const REPEATED_ENTRY: &str = "a field or member comes twice";
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -211,14 +211,14 @@ fn insert_string(
 }
 
 #[inline(always)]
-pub(super) fn set_string(entry: &mut Entry<'_>, value: rdb::Element<'_>, expiry: Expiry) {
+pub(crate) fn set_string(entry: &mut Entry<'_>, value: rdb::Element<'_>, expiry: Expiry) {
     match value {
         rdb::Element::Int(int) => entry.set_int(int, expiry),
         rdb::Element::Bytes(text) => entry.set_string(text, expiry),
     }
 }
 
-pub(super) fn begin(
+pub(crate) fn begin(
     builder: &mut Builder,
     kind: Kind,
     declared_len: Option<u64>,
@@ -236,7 +236,7 @@ pub(super) fn begin(
 }
 
 /// Moves up to `limit` items to the builder, and counts them. Fewer means that the collection has ended.
-pub(super) fn read_items<R: Read>(
+pub(crate) fn read_items<R: Read>(
     reader: &mut Reader<R>,
     builder: &mut Builder,
     limit: usize,

@@ -7,5 +7,6 @@ mod write;
 
 pub use digest::{digest, same_data};
 pub use load::{LoadError, Loader};
+pub(crate) use load::{REPEATED_ENTRY, begin, read_items, set_string};
 pub use payload::{Decoded, Payload, dump};
 pub use write::write_item;

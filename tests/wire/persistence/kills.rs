@@ -62,7 +62,7 @@ fn count_steps(client: &mut Client) -> usize {
     let steps = numbers("LRANGE steps 0 -1");
     assert!(steps.iter().copied().eq(0..steps.len()), "steps are missing, or were applied twice");
     let transactions: Vec<_> = (0..steps.len()).step_by(3).collect();
-    assert_eq!(numbers("MGET sum").iter().sum::<usize>(), transactions.iter().sum());
+    assert_eq!(numbers("MGET sum").iter().sum::<usize>(), transactions.iter().sum::<usize>());
     assert_eq!(numbers("SORT set"), transactions);
     for line in ["HVALS hash", "ZRANGE scored 0 -1 WITHSCORES"] {
         assert_eq!(numbers(line).iter().sum::<usize>(), transactions.len(), "{line}");

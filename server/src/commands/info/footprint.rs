@@ -5,7 +5,7 @@ use crate::system;
 
 #[derive(Default)]
 pub struct Footprint {
-    /// Items, index, wheel and clients.
+    /// Items, index, wheel, clients and what the server started with.
     pub used_bytes: usize,
     pub peak_bytes: usize,
     /// Of the whole process, if the system tells.

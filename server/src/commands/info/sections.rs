@@ -5,7 +5,7 @@ use slabline_storage::Summary;
 use super::{Footprint, Report, Section};
 use crate::durability::{History, Purpose};
 use crate::engine::stats::CommandStats;
-use crate::engine::{Context, Mode, Topic};
+use crate::engine::{Context, Mode, Server, Topic};
 use crate::table::TABLE;
 use crate::{REDIS_VERSION, VERSION, system};
 
@@ -20,6 +20,7 @@ pub const ALL: &[Section] = &[
     Section { title: "Modules", is_default: true, write: |_, _| {} },
     Section { title: "Commandstats", is_default: false, write: command_stats },
     Section { title: "Errorstats", is_default: true, write: error_stats },
+    Section { title: "Latencystats", is_default: false, write: latency_stats },
     Section { title: "Cluster", is_default: true, write: |_, out| out.field("cluster_enabled", 0) },
     Section { title: "Keyspace", is_default: true, write: keyspace },
 ];
@@ -72,6 +73,7 @@ fn memory(cx: &mut Context<'_>, out: &mut Report) {
     out.size("used_memory_peak", memory.peak_bytes);
     out.field("used_memory_peak_perc", format_args!("{:.2}%", memory.percent_of_peak()));
     out.field("used_memory_overhead", memory.overhead_bytes());
+    out.field("used_memory_startup", cx.server.startup_bytes);
     out.field("used_memory_dataset", memory.item_bytes);
     out.field("used_memory_dataset_perc", format_args!("{:.2}%", memory.dataset_percent()));
     out.size("total_system_memory", system::physical_memory_bytes());
@@ -81,7 +83,7 @@ fn memory(cx: &mut Context<'_>, out: &mut Report) {
         out.field("mem_fragmentation_ratio", format_args!("{ratio:.2}"));
         out.field("mem_fragmentation_bytes", bytes);
     }
-    out.field("mem_not_counted_for_evict", memory.client_bytes);
+    out.field("mem_not_counted_for_evict", memory.used_bytes - cx.store.memory_bytes());
     out.field("mem_clients_slaves", 0);
     out.field("mem_clients_normal", memory.client_bytes);
     out.field("mem_index", memory.index_bytes);
@@ -203,7 +205,7 @@ fn cpu(_: &mut Context<'_>, out: &mut Report) {
 
 fn command_stats(cx: &mut Context<'_>, out: &mut Report) {
     for command in TABLE.all() {
-        let CommandStats { calls, ticks, rejected, failed } = cx.server.stats.commands[command.id];
+        let CommandStats { calls, ticks, rejected, failed, .. } = cx.server.stats.commands[command.id];
         if calls + rejected > 0 {
             let us = cx.server.stopwatch.micros(ticks);
             let mean_us = us as f64 / calls.max(1) as f64;
@@ -221,6 +223,22 @@ fn command_stats(cx: &mut Context<'_>, out: &mut Report) {
 fn error_stats(cx: &mut Context<'_>, out: &mut Report) {
     for (code, count) in &cx.server.stats.errors_by_code {
         out.field(format_args!("errorstat_{}", code.escape_ascii()), format_args!("count={count}"));
+    }
+}
+
+fn latency_stats(cx: &mut Context<'_>, out: &mut Report) {
+    let Server { config, stats, stopwatch, .. } = &*cx.server;
+    for command in TABLE.all().filter(|_| config.latency_tracking && !config.latency_percentiles.is_empty()) {
+        let histogram = &stats.commands[command.id].histogram;
+        if !histogram.is_empty() {
+            let us = |percent| stopwatch.nanos(histogram.percentile_ticks(percent)) as f64 / 1000.0;
+            let percentiles =
+                config.latency_percentiles.iter().map(|&percent| format!("p{percent}={:.3}", us(percent)));
+            out.field(
+                format_args!("latency_percentiles_usec_{}", command.name),
+                percentiles.collect::<Vec<_>>().join(","),
+            );
+        }
     }
 }
 
