@@ -123,7 +123,7 @@ impl Inspection {
             while let Some(record) = base.next_record()? {
                 let (is_key, is_whole) =
                     (matches!(record, Record::Key(_)), !matches!(record, Record::ModuleState { .. }));
-                while base.next_item()?.is_some() {}
+                base.skip_value()?;
                 file.keys += u64::from(is_key);
                 if is_whole {
                     self.sound_rdb_len = base.offset();

@@ -61,7 +61,7 @@ fn a_bad_payload_leaves_the_old_value() {
         RESTORE k 0 "\x04\x02\x01a\x01x\x01a\x01y$F" REPLACE               => -ERR Bad data format
         RESTORE k 0 "\x02\x81\x7f\xff\xff\xff\xff\xff\xff\xff\x01a$F" REPLACE => -ERR Bad data format
         RESTORE k 0 "\x00\xc3\x01\x80\x7f\xff\xff\xff\x00$F" REPLACE       => -ERR Bad data format
-        RESTORE k 0 "\x15\x00$F" REPLACE                                   => -ERR Slabline cannot load a stream
+        RESTORE k 0 "\x1c\x00$F" REPLACE                                   => -ERR Slabline cannot load an array
         GET k                                                              => "old"
     "#,
     );

@@ -24,6 +24,7 @@ mod slowlog;
 mod sort;
 mod sorted_set_algebra;
 mod sorted_sets;
+mod stream_payloads;
 mod streams;
 mod strings;
 mod substrings;

@@ -260,3 +260,34 @@ fn keys_are_found_after_the_real_keyword() {
         "#,
     );
 }
+
+#[test]
+fn changes_to_groups_are_announced() {
+    let mut server = with_group();
+    server.play("CONFIG SET notify-keyspace-events Kt \n b> SUBSCRIBE __keyspace@0__:s");
+    for (request, events) in [
+        ("XGROUP CREATE s h 0", "xgroup-create"),
+        ("XGROUP SETID s h 1", "xgroup-setid"),
+        ("XGROUP CREATECONSUMER s h c", "xgroup-createconsumer"),
+        ("XGROUP CREATECONSUMER s h c", ""),
+        ("XGROUP DELCONSUMER s h c", "xgroup-delconsumer"),
+        ("XGROUP DELCONSUMER s h c", ""),
+        ("XGROUP DESTROY s h", "xgroup-destroy"),
+        ("XREADGROUP GROUP g c STREAMS s >", "xgroup-createconsumer"),
+        ("XREADGROUP GROUP g c STREAMS s 0", ""),
+        ("XCLAIM s g d 0 1", "xgroup-createconsumer"),
+        ("XAUTOCLAIM s g e 0 0", "xgroup-createconsumer"),
+        ("XACK s g 1", ""),
+        ("XACKDEL s g IDS 1 2", "xdel"),
+        ("XDELEX s ACKED IDS 1 3", ""),
+        ("XADD s MAXLEN 9 4 n d", "xadd"),
+        ("XADD s MAXLEN 3 DELREF 5 n e", "xadd xtrim"),
+        ("XTRIM s MAXLEN 0 ACKED", ""),
+        ("XTRIM s MAXLEN 2", "xtrim"),
+        ("XDEL s 4 5", "xdel"),
+        ("XSETID s 9", "xsetid"),
+    ] {
+        let messages = events.split_whitespace().map(|event| format!(r#"*["message", ..., "{event}"]"#));
+        server.play(&format!("{request} \n b> => {}", messages.collect::<Vec<_>>().join(" ")));
+    }
+}

@@ -4,5 +4,6 @@ mod command_info;
 mod differential;
 mod exporter;
 mod persistence;
+mod streams;
 mod tools;
 mod top_keys;

@@ -1,6 +1,6 @@
 //! Files and payloads, to Redis and Valkey and back.
 
-use slabline_test_support::data::{Contents, fill, fill_field_deadlines};
+use slabline_test_support::data::{Contents, fill, fill_field_deadlines, fill_streams};
 use slabline_test_support::{Client, Folder, Launch, Reply, Server, peer_binary, peer_path, slabline_binary};
 
 const REDIS: &str = "redis-server";
@@ -22,6 +22,12 @@ fn start_peer(peer: &str, folder: &Folder, args: &str) -> Server {
 /// Adds every type, and makes changes that are logged as something else than they came.
 #[track_caller]
 fn write(server: &Server, prefix: &str, has_field_deadlines: bool) -> Contents {
+    fill_streams(&mut server.connect(), prefix);
+    write_without_streams(server, prefix, has_field_deadlines)
+}
+
+#[track_caller]
+fn write_without_streams(server: &Server, prefix: &str, has_field_deadlines: bool) -> Contents {
     let mut client = server.connect();
     fill(&mut client, prefix);
     let mut changes = vec![
@@ -194,7 +200,8 @@ fn keys_migrate_both_ways() {
 
 #[test]
 fn the_checkers_of_others_accept_our_files() {
-    for has_field_deadlines in [false, true] {
+    for (has_streams, has_field_deadlines) in [(false, false), (true, false), (true, true)] {
+        let write = if has_streams { write } else { write_without_streams };
         let folder = Folder::default();
         let server = folder.start("");
         write(&server, "base:", has_field_deadlines);
@@ -211,8 +218,14 @@ fn the_checkers_of_others_accept_our_files() {
             runs.extend([
                 (peer_binary("valkey-check-rdb"), "dump.rdb", "RDB looks OK"),
                 (peer_binary("valkey-check-aof"), manifest, "All AOF files and manifest are valid"),
-                (peer_path("rdbtools/bin/rdb"), "-c memory dump.rdb", "0,sortedset,later:scored:large,"),
             ]);
+        }
+        if !has_streams {
+            runs.push((
+                peer_path("rdbtools/bin/rdb"),
+                "-c memory dump.rdb",
+                "0,sortedset,later:scored:large,",
+            ));
         }
         for (program, args, expected) in runs {
             let (code, output) = folder.run(program, args);

@@ -40,7 +40,12 @@ pub const HASH_DEADLINES_BY_DIALECT: u8 = 22;
 pub const HASH_LISTPACK_DEADLINES_DRAFT: u8 = 23;
 pub const HASH_DEADLINES: u8 = 24;
 pub const HASH_LISTPACK_DEADLINES: u8 = 25;
-pub const STREAMS: [u8; 5] = [15, 19, 21, 26, 27];
+/// Each type of stream adds to the one before it.
+pub const STREAM: u8 = 15;
+pub const STREAM_COUNTERS: u8 = 19;
+pub const STREAM_ACTIVITY: u8 = 21;
+pub const STREAM_PRODUCERS: u8 = 26;
+pub const STREAM_RELEASES: u8 = 27;
 pub const ARRAY: u8 = 28;
 
 // Opcodes.

@@ -1,8 +1,8 @@
 //! The RDB format, which serves snapshots, the log's base, full syncs and `DUMP`.
 //!
 //! [`Writer`] emits the plain encodings that every reader knows. [`Reader`] takes all that Redis up to
-//! 8.8 and Valkey 9.1 write for strings, lists, sets, hashes and sorted sets. Both can pause between any
-//! two elements of a key.
+//! 8.8 and Valkey 9.1 write for strings, lists, sets, hashes, sorted sets and streams. Both can pause
+//! between any two elements of a key, but for the writer within a stream's entries.
 
 mod codes;
 mod cursor;
@@ -11,6 +11,7 @@ mod items;
 mod lzf;
 mod packed;
 mod reader;
+pub mod stream;
 mod writer;
 
 pub use error::{Error, ErrorKind};

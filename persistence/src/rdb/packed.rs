@@ -178,3 +178,47 @@ fn zipmap_entry<'a>(rest: &mut &'a [u8], is_value: bool) -> Option<Element<'a>> 
     rest.split_off(..usize::from(padding))?;
     Some(element)
 }
+
+/// Makes `listpack` of the `count` elements that `fill` appends.
+pub fn wrap_listpack(listpack: &mut Vec<u8>, count: u64, fill: impl FnOnce(&mut Vec<u8>)) {
+    listpack.clear();
+    listpack.extend([0; 4]);
+    listpack.extend(u16::try_from(count).unwrap_or(u16::MAX).to_le_bytes());
+    fill(listpack);
+    listpack.push(TERMINATOR);
+    let total = listpack.len() as u32;
+    listpack[..4].copy_from_slice(&total.to_le_bytes());
+}
+
+#[inline]
+pub fn append_to_listpack(listpack: &mut Vec<u8>, element: Element<'_>) {
+    let start = listpack.len();
+    match element {
+        Element::Int(number @ 0..0x80) => listpack.push(number as u8),
+        Element::Int(number @ -0x1000..0x1000) => {
+            listpack.extend((0xc000 | number as u16 & 0x1fff).to_be_bytes())
+        }
+        Element::Int(number) => {
+            let (tag, width) = match number {
+                -0x8000..0x8000 => (0xf1, 2),
+                -0x80_0000..0x80_0000 => (0xf2, 3),
+                -0x8000_0000..0x8000_0000 => (0xf3, 4),
+                _ => (0xf4, 8),
+            };
+            listpack.push(tag);
+            listpack.extend_from_slice(&number.to_le_bytes()[..width]);
+        }
+        Element::Bytes(bytes) => {
+            match bytes.len() {
+                len @ ..0x40 => listpack.push(0x80 | len as u8),
+                len @ ..0x1000 => listpack.extend((0xe000 | len as u16).to_be_bytes()),
+                len => listpack.extend([0xf0].into_iter().chain((len as u32).to_le_bytes())),
+            }
+            listpack.extend_from_slice(bytes);
+        }
+    }
+    let len = listpack.len() - start;
+    let more_bytes = len.ilog2() / 7;
+    listpack.push((len >> (7 * more_bytes)) as u8);
+    listpack.extend((0..more_bytes).rev().map(|place| 0x80 | (len >> (7 * place)) as u8));
+}

@@ -5,6 +5,7 @@ use std::mem;
 
 use super::cursor::{Input, Text};
 use super::items::Items;
+use super::stream::{Part, StreamParts};
 use super::{Attributes, Element, Error, ErrorKind, Item, Kind, codes};
 use crate::window::{Stop, WINDOW_BYTES};
 
@@ -44,6 +45,8 @@ pub enum Value<'a> {
         kind: Kind,
         declared_len: Option<u64>,
     },
+    /// The parts come from [`Reader::next_stream_part`].
+    Stream,
 }
 
 /// Work that an earlier record left to do.
@@ -72,6 +75,7 @@ pub struct Reader<R> {
     version: u16,
     state: State,
     items: Option<Items>,
+    stream: Option<Box<StreamParts>>,
     db: u64,
     attributes: Attributes,
     next_key_has_metadata: bool,
@@ -108,10 +112,8 @@ impl<'a> Reader<&'a [u8]> {
             }
             value_type => {
                 let is_valkey = self.is_valkey();
-                match self.input.parse(|cursor| Items::begin(cursor, value_type, is_valkey))? {
-                    Some(items) => Ok(self.open_collection(items)),
-                    None => Err(self.foreign_value(value_type)),
-                }
+                let items = self.input.parse(|cursor| Items::begin(cursor, value_type, is_valkey))?;
+                self.open_value(value_type, items).ok_or_else(|| self.foreign_value(value_type))
             }
         }
     }
@@ -129,6 +131,7 @@ impl<R: Read> Reader<R> {
             version: 0,
             state: State::Header,
             items: None,
+            stream: None,
             db: 0,
             attributes: Attributes::default(),
             next_key_has_metadata: false,
@@ -174,11 +177,31 @@ impl<R: Read> Reader<R> {
         items.next(&mut self.input).map_err(|error| if is_file { error.in_key(&self.key) } else { error })
     }
 
+    /// The next part of the latest stream.
+    pub fn next_stream_part(&mut self) -> Result<Option<Part<'_>>, Error> {
+        let Some(stream) = &mut self.stream else { return Ok(None) };
+        let is_file = matches!(self.state, State::Between);
+        stream.next(&mut self.input).map_err(|error| if is_file { error.in_key(&self.key) } else { error })
+    }
+
+    /// Checks and passes over what is left of the latest collection or stream.
+    pub fn skip_value(&mut self) -> Result<(), Error> {
+        while self.next_item()?.is_some() {}
+        while self.next_stream_part()?.is_some() {}
+        (self.items, self.stream) = (None, None);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn is_in_value(&self) -> bool {
+        self.items.is_some() || self.stream.is_some()
+    }
+
     /// The next record, after checking any items left unread. `None` means that the checksum held.
     #[inline(always)]
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>, Error> {
         loop {
-            if (self.items.is_some() || !matches!(self.state, State::Between)) && !self.catch_up()? {
+            if (self.is_in_value() || !matches!(self.state, State::Between)) && !self.catch_up()? {
                 return Ok(None);
             }
             // Keys of strings, bare or with a deadline, are most of most files.
@@ -225,8 +248,7 @@ impl<R: Read> Reader<R> {
     /// Finishes what precedes the next opcode; false at the end of the data.
     #[inline(never)]
     fn catch_up(&mut self) -> Result<bool, Error> {
-        while self.next_item()?.is_some() {}
-        self.items = None;
+        self.skip_value()?;
         loop {
             self.state = match self.state {
                 State::Between => return Ok(true),
@@ -347,24 +369,27 @@ impl<R: Read> Reader<R> {
                 if self.next_key_has_metadata {
                     return Err(unsupported(KEY_METADATA).in_key(&self.key));
                 }
-                let Some(items) = items else {
+                let Some(value) = self.open_value(value_type, items) else {
                     return Err(Error { offset, ..self.foreign_value(value_type) }.in_key(&self.key));
                 };
-                let (value, attributes) = (self.open_collection(items), mem::take(&mut self.attributes));
+                let attributes = mem::take(&mut self.attributes);
                 Ok(Record::Key(Entry { db: self.db, key: &self.key, attributes, value }))
             }
         }
     }
 
-    fn open_collection(&mut self, items: Items) -> Value<'static> {
-        self.items = Some(items);
-        Value::Collection { kind: items.kind, declared_len: items.declared_len() }
+    /// `None` if the value is neither a collection, whose `items` have begun, nor a stream.
+    fn open_value(&mut self, value_type: u8, items: Option<Items>) -> Option<Value<'static>> {
+        (self.items, self.stream) = (items, StreamParts::begin(value_type, self.is_valkey()));
+        match items {
+            Some(items) => Some(Value::Collection { kind: items.kind, declared_len: items.declared_len() }),
+            None => self.stream.is_some().then_some(Value::Stream),
+        }
     }
 
     /// The error for a value that is not of our types, with the input at the value's first byte.
     fn foreign_value(&mut self, value_type: u8) -> Error {
         let what = match value_type {
-            _ if codes::STREAMS.contains(&value_type) => "a stream".into(),
             codes::ARRAY => "an array".into(),
             codes::KEY_METADATA_OR_SLOT_IMPORT => KEY_METADATA.into(),
             codes::MODULE | codes::MODULE_DRAFT => match self.input.parse(|cursor| cursor.length()) {
@@ -382,7 +407,7 @@ impl<R: Read> Reader<R> {
     }
 
     fn name_key(&self, error: Error) -> Error {
-        if self.items.is_some() && matches!(self.state, State::Between) {
+        if self.is_in_value() && matches!(self.state, State::Between) {
             error.in_key(&self.key)
         } else {
             error

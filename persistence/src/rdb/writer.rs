@@ -13,6 +13,7 @@ const MAX_FIELD_DEADLINE_MS: u64 = (1 << 48) - 1;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Version {
     Classic = 9,
+    StreamCounters = 10,
     Streams = 11,
     /// Valkey does not load this one.
     FieldDeadlines = 12,
@@ -55,13 +56,13 @@ enum Target {
 /// A call that would make the output unreadable fails with `InvalidInput`. After any error, discard the
 /// output.
 pub struct Writer<W> {
-    output: Output<W>,
+    pub(super) output: Output<W>,
     compressor: Option<Compressor>,
     target: Target,
     version: Version,
     shape: Shape,
     /// Items or bytes that the open value still lacks.
-    owed: u64,
+    pub(super) owed: u64,
 }
 
 impl<W: Write> Writer<W> {
@@ -153,10 +154,7 @@ impl<W: Write> Writer<W> {
         };
         self.key(key, attributes, value_type)?;
         if let Shape::HashWithDeadlines { earliest_ms } = shape {
-            if self.target != Target::Payload && self.version < Version::FieldDeadlines {
-                return Err(misuse("the file's version cannot hold field deadlines"));
-            }
-            self.version = Version::FieldDeadlines;
+            self.require(Version::FieldDeadlines)?;
             self.output.buffer.extend(earliest_ms.min(MAX_FIELD_DEADLINE_MS).to_le_bytes());
         }
         self.output.length(len);
@@ -241,8 +239,17 @@ impl<W: Write> Writer<W> {
         Ok(self.output.sink)
     }
 
+    /// A payload's version rises to what its value needs; a file's was fixed at its start.
+    pub(super) fn require(&mut self, version: Version) -> io::Result<()> {
+        if self.target != Target::Payload && self.version < version {
+            return Err(misuse("the file's version cannot hold the value"));
+        }
+        self.version = self.version.max(version);
+        Ok(())
+    }
+
     #[inline(always)]
-    fn pay(&mut self, amount: u64) -> io::Result<()> {
+    pub(super) fn pay(&mut self, amount: u64) -> io::Result<()> {
         self.owed = self.owed.checked_sub(amount).ok_or_else(|| misuse("a value exceeds its length"))?;
         Ok(())
     }
@@ -261,7 +268,7 @@ impl<W: Write> Writer<W> {
     }
 
     #[inline(always)]
-    fn key(&mut self, key: &[u8], attributes: Attributes, value_type: u8) -> io::Result<()> {
+    pub(super) fn key(&mut self, key: &[u8], attributes: Attributes, value_type: u8) -> io::Result<()> {
         if self.target == Target::Payload {
             return self.code(value_type);
         }
@@ -282,7 +289,7 @@ impl<W: Write> Writer<W> {
     }
 
     #[inline(always)]
-    fn element(&mut self, element: Element<'_>) -> io::Result<()> {
+    pub(super) fn element(&mut self, element: Element<'_>) -> io::Result<()> {
         match element {
             Element::Bytes(bytes) => self.bytes(bytes),
             Element::Int(number) => {
@@ -293,7 +300,7 @@ impl<W: Write> Writer<W> {
     }
 
     #[inline(always)]
-    fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+    pub(super) fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
         let compressed = self.compressor.as_mut().and_then(|compressor| compressor.compress(bytes));
         if let Some(compressed) = compressed {
             self.output.buffer.push(codes::LZF);
@@ -309,7 +316,7 @@ fn misuse(reason: &'static str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, reason)
 }
 
-struct Output<W> {
+pub(super) struct Output<W> {
     sink: W,
     buffer: Vec<u8>,
     digest: crc_fast::Digest,
@@ -318,12 +325,12 @@ struct Output<W> {
 
 impl<W: Write> Output<W> {
     #[inline(always)]
-    fn make_room(&mut self) -> io::Result<()> {
+    pub(super) fn make_room(&mut self) -> io::Result<()> {
         if self.buffer.len() < WINDOW_BYTES { Ok(()) } else { self.pass_on(&[]) }
     }
 
     #[inline(always)]
-    fn raw(&mut self, bytes: &[u8]) -> io::Result<()> {
+    pub(super) fn raw(&mut self, bytes: &[u8]) -> io::Result<()> {
         if bytes.len() >= WINDOW_BYTES / 2 {
             return self.pass_on(bytes);
         }
@@ -344,7 +351,7 @@ impl<W: Write> Output<W> {
     }
 
     #[inline(always)]
-    fn length(&mut self, len: u64) {
+    pub(super) fn length(&mut self, len: u64) {
         match len {
             ..0x40 => self.buffer.push(len as u8),
             0x40..0x4000 => self.tagged(codes::LEN_14_BITS | (len >> 8) as u8, [len as u8]),

@@ -1,6 +1,7 @@
 //! Files that Redis 8.8, Valkey 9.1 and the first Slabline wrote.
 
-use slabline_persistence::rdb::ErrorKind;
+use slabline_persistence::rdb::stream::{Id, Part, Summary};
+use slabline_persistence::rdb::{Element, ErrorKind, Reader, Record};
 
 use crate::model::{Owned, fixture, load, restore, sample};
 
@@ -47,11 +48,24 @@ fn a_cluster_nodes_slot_sizes_are_passed_over() {
 }
 
 #[test]
+fn streams_of_the_peers_load() {
+    for peer in PEERS {
+        let file = fixture(&format!("{peer}/stream.rdb"));
+        let mut reader = Reader::new(&file[..]);
+        while !matches!(reader.next_record().unwrap().unwrap(), Record::Key(_)) {}
+        let (last_id, fields) = (Id { ms: 1, sequence: 1 }, [Element::Bytes(b"a"), Element::Bytes(b"b")]);
+        assert_eq!(reader.next_stream_part().unwrap(), Some(Part::Entry(last_id, fields[..].into())));
+        let summary = Summary { last_id, max_deleted_id: Id::default(), entries_added: 1 };
+        assert_eq!(reader.next_stream_part().unwrap(), Some(Part::Summary(summary)));
+        assert_eq!(reader.next_stream_part().unwrap(), None);
+        assert_eq!(reader.next_record().unwrap(), None);
+    }
+}
+
+#[test]
 fn what_we_lack_is_named() {
     let library = r##"Slabline cannot load the function library "#!lua name=tools""##;
     for (name, message) in [
-        ("redis/stream", r#"key "events": Slabline cannot load a stream"#),
-        ("valkey/stream", r#"key "events": Slabline cannot load a stream"#),
         ("redis/array", r#"key "cells": Slabline cannot load an array"#),
         ("redis/function", library),
         ("valkey/function", library),

@@ -54,9 +54,9 @@ fn fixing_a_snapshot_keeps_its_whole_keys() {
 
 #[test]
 fn fix_leaves_alone_what_it_does_not_understand() {
-    let stream = include_bytes!("../fixtures/redis/stream.rdb");
+    let array = include_bytes!("../fixtures/redis/array.rdb");
     for (path, bytes) in
-        [(SNAPSHOT, &stream[..]), (SNAPSHOT, b"junk"), ("/data/notes", b"junk"), (MANIFEST, b"junk")]
+        [(SNAPSHOT, &array[..]), (SNAPSHOT, b"junk"), ("/data/notes", b"junk"), (MANIFEST, b"junk")]
     {
         let disk = new_disk(0);
         disk.put(path, bytes);

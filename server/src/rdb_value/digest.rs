@@ -1,6 +1,6 @@
 //! Digests that depend on the data alone, not on its encoding or the order of a table.
 
-use slabline_storage::{Element, Item, Store, Value};
+use slabline_storage::{Direction, Element, Item, Store, Stream, StreamId, Value};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 /// A digest of a sequence of byte strings.
@@ -18,6 +18,24 @@ impl Chain {
 
     fn deadline(self, deadline_ms: Option<i64>) -> Self {
         self.bytes(&deadline_ms.unwrap_or(-1).to_le_bytes())
+    }
+
+    fn id(self, id: StreamId) -> Self {
+        self.bytes([id.ms, id.sequence].map(u64::to_le_bytes).as_flattened())
+    }
+
+    /// Leaves out times, delivery counts and idle consumers, which Redis does not always log.
+    fn stream(self, stream: &Stream) -> Self {
+        let entries =
+            stream.entries.between(StreamId::ALL, Direction::Forward).fold(self, |chain, (id, fields)| {
+                fields.fold(chain.id(id), |chain, (name, value)| chain.element(name).element(value))
+            });
+        stream.groups().fold(entries.id(stream.last_id), |chain, (name, group)| {
+            let pending = group.pending_between(StreamId::ALL, Direction::Forward);
+            pending.fold(chain.bytes(name).id(group.last_delivered_id), |chain, pending| {
+                chain.id(pending.id).bytes(group.consumer(pending.consumer).name())
+            })
+        })
     }
 
     /// The same for any order of the parts. `None` if there are none.
@@ -40,7 +58,7 @@ fn live_digest(item: Item<'_>, is_past: impl Fn(i64) -> bool) -> Option<Chain> {
     let part = |element| Chain::default().element(element);
     match item.value() {
         Value::String(string) => Some(head.bytes(&string.text())),
-        Value::Stream(stream) => Some(head.bytes(&stream.entries_added.to_le_bytes())),
+        Value::Stream(stream) => Some(head.stream(stream)),
         Value::List(list) => Some(list.iter().fold(head, Chain::element)),
         Value::Set(set) => head.unordered(set.iter().map(part)),
         Value::Hash(hash) => {

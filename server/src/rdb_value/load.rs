@@ -5,6 +5,8 @@ use std::io::Read;
 use slabline_persistence::rdb::{self, Attributes, ErrorKind, Kind, Reader, Record};
 use slabline_storage::{Builder, Collection, Element, Entry, Expiry, Key, KeyHash, Repeated, Store};
 
+use super::stream::StreamBuilder;
+
 /// The work of a step, in units of about 50 ns: one element, or 256 bytes.
 const STEP_WORK: usize = 2048;
 const BYTES_PER_WORK: usize = 256;
@@ -41,6 +43,7 @@ struct Open {
     attributes: Attributes,
     /// False if it has expired, and is only read past.
     is_kept: bool,
+    stream: Option<Box<StreamBuilder>>,
 }
 
 /// Loads one file, in steps. It changes which database is selected.
@@ -107,7 +110,11 @@ impl Loader {
         let (text, int) = match value {
             rdb::Value::Collection { kind, declared_len } => {
                 begin(&mut self.builder, kind, declared_len, self.max_keys_hint, store);
-                self.open = Some(Open { hash, attributes, is_kept });
+                self.open = Some(Open { hash, attributes, is_kept, stream: None });
+                return Ok(());
+            }
+            rdb::Value::Stream => {
+                self.open = Some(Open { hash, attributes, is_kept, stream: Some(Box::default()) });
                 return Ok(());
             }
             rdb::Value::String(_) if !is_kept => return Ok(()),
@@ -164,17 +171,27 @@ impl Loader {
         store: &mut Store,
     ) -> Result<usize, rdb::Error> {
         const SLICE_LEN: usize = 256;
-        let count = read_items(reader, &mut self.builder, SLICE_LEN)?;
-        let Some(Open { hash, attributes, is_kept }) = self.open.take_if(|_| count < SLICE_LEN) else {
+        let count = match self.open.as_mut().and_then(|open| open.stream.as_mut()) {
+            Some(stream) => stream.read(reader, SLICE_LEN)?,
+            None => read_items(reader, &mut self.builder, SLICE_LEN)?,
+        };
+        let Some(Open { hash, attributes, is_kept, stream }) = self.open.take_if(|_| count < SLICE_LEN)
+        else {
             return Ok(count);
         };
-        if is_kept && !self.builder.is_empty() {
+        if is_kept && (stream.is_some() || !self.builder.is_empty()) {
             let mut entry = store.entry(Key::prehashed(reader.key(), hash));
             if entry.exists() {
                 return Err(reader.corrupt(REPEATED_KEY));
             }
             let expiry = deadline_ms(attributes).into();
-            self.builder.finish(&mut entry, expiry).map_err(|Repeated| reader.corrupt(REPEATED_ENTRY))?;
+            match stream {
+                Some(stream) => stream.finish(&mut entry, expiry),
+                None => self
+                    .builder
+                    .finish(&mut entry, expiry)
+                    .map_err(|Repeated| reader.corrupt(REPEATED_ENTRY))?,
+            }
             entry.set_usage(attributes.idle_secs, attributes.frequency);
             self.keys_loaded += 1;
         }
@@ -235,19 +252,20 @@ pub(crate) fn begin(
     builder.begin(collection, expected_len, store.settings().packed);
 }
 
+#[inline(always)]
+pub(super) fn stored(element: rdb::Element<'_>) -> Element<'_> {
+    match element {
+        rdb::Element::Int(value) => Element::Int(value),
+        rdb::Element::Bytes(text) => text.into(),
+    }
+}
+
 /// Moves up to `limit` items to the builder, and counts them. Fewer means that the collection has ended.
 pub(crate) fn read_items<R: Read>(
     reader: &mut Reader<R>,
     builder: &mut Builder,
     limit: usize,
 ) -> Result<usize, rdb::Error> {
-    #[inline(always)]
-    fn stored(element: rdb::Element<'_>) -> Element<'_> {
-        match element {
-            rdb::Element::Int(value) => Element::Int(value),
-            rdb::Element::Bytes(text) => text.into(),
-        }
-    }
     for count in 0..limit {
         let pushed = match reader.next_item()? {
             None => return Ok(count),

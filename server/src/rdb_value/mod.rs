@@ -3,6 +3,7 @@
 mod digest;
 mod load;
 mod payload;
+mod stream;
 mod write;
 
 pub use digest::{digest, same_data};

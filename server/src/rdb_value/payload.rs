@@ -4,6 +4,7 @@ use slabline_persistence::rdb::{self, Reader, Version, Writer};
 use slabline_storage::{Builder, Entry, Expiry, Item, Repeated, Store};
 
 use super::load::{REPEATED_ENTRY, begin, read_items, set_string};
+use super::stream::StreamBuilder;
 use super::write_item;
 
 /// A value as `DUMP` gives it.
@@ -22,6 +23,7 @@ pub struct Payload<'a> {
 pub enum Decoded<'a> {
     String(rdb::Element<'a>),
     Collection(Box<Builder>),
+    Stream(Box<StreamBuilder>),
 }
 
 impl<'a> Payload<'a> {
@@ -44,6 +46,11 @@ impl<'a> Payload<'a> {
     ) -> Result<T, rdb::Error> {
         let decoded = match self.reader.payload_value()? {
             rdb::Value::String(string) => Decoded::String(string),
+            rdb::Value::Stream => {
+                let mut builder = Box::<StreamBuilder>::default();
+                builder.read(&mut self.reader, usize::MAX)?;
+                Decoded::Stream(builder)
+            }
             rdb::Value::Collection { kind, declared_len } => {
                 let mut builder = Box::<Builder>::default();
                 begin(&mut builder, kind, declared_len, self.len, store);
@@ -62,6 +69,7 @@ impl Decoded<'_> {
     pub fn put(self, entry: &mut Entry<'_>, expiry: Expiry) -> Result<(), Repeated> {
         match self {
             Self::String(string) => set_string(entry, string, expiry),
+            Self::Stream(builder) => builder.finish(entry, expiry),
             Self::Collection(mut builder) => builder.finish(entry, expiry)?,
         }
         Ok(())

@@ -9,7 +9,7 @@ use slabline_storage::{Direction, Element, Item, Str, Value};
 const MAX_RISING_LEN: usize = 128;
 
 #[inline(always)]
-fn encoded(element: Element<'_>) -> rdb::Element<'_> {
+pub(super) fn encoded(element: Element<'_>) -> rdb::Element<'_> {
     match element {
         Element::Int(value) => rdb::Element::Int(value),
         Element::Bytes(bytes) => rdb::Element::Bytes(bytes),
@@ -33,7 +33,7 @@ pub fn write_item<W: io::Write>(writer: &mut Writer<W>, item: Item<'_>) -> io::R
         Value::String(Str::Int(value)) => writer.string(key, attributes, rdb::Element::Int(value)),
         Value::String(Str::Short(bytes)) => writer.string(key, attributes, rdb::Element::Bytes(bytes)),
         Value::String(Str::Long(blob)) => writer.string(key, attributes, rdb::Element::Bytes(blob)),
-        Value::Stream(_) => Err(io::Error::other("streams cannot be saved")),
+        Value::Stream(stream) => super::stream::write_stream(writer, key, attributes, stream),
         Value::List(list) => {
             begin(Shape::List, list.len())?;
             writer.items(list.iter().map(plain))

@@ -54,6 +54,35 @@ pub fn fill_field_deadlines(client: &mut Client, prefix: &str) {
     run_all(client, prefix, &lines);
 }
 
+/// Adds streams: empty, plain, and of several nodes with gaps, groups and pending entries.
+#[track_caller]
+pub fn fill_streams(client: &mut Client, prefix: &str) {
+    let entry = |n: i64| match n % 7 {
+        0 => format!("XADD @stream {n}-1 other {} 5 {}", "0123456789".repeat(n as usize), -n.pow(7)),
+        _ => format!("XADD @stream {n}-1 name v{n} number {}", n.pow(5)),
+    };
+    let changes = [
+        "XADD @stream:plain 18446744073709551615-18446744073709551615 a 1",
+        "XADD @stream:spread 1-18446744073709551615 a 1",
+        "XADD @stream:spread 18446744073709551614-0 a 1",
+        "XADD @stream:emptied MAXLEN 0 * a 1",
+        "XGROUP CREATE @stream:unused idle $ MKSTREAM",
+        "XGROUP CREATE @stream readers 0",
+        "XGROUP CREATE @stream 7 100",
+        "XREADGROUP GROUP readers ann COUNT 40 STREAMS @stream >",
+        "XREADGROUP GROUP readers 12 COUNT 5 STREAMS @stream >",
+        "XREADGROUP GROUP 7 bob COUNT 3 NOACK STREAMS @stream >",
+        "XGROUP CREATECONSUMER @stream readers idle",
+        "XCLAIM @stream readers 12 0 6-1 30-1",
+        "XAUTOCLAIM @stream readers cy 0 31 COUNT 2",
+        "XACK @stream readers 1-1 2-1 3-1 33-1",
+        "XTRIM @stream MINID 3",
+        "XDEL @stream 33-1 150-1 260-1",
+        "PEXPIRE @stream 90000000",
+    ];
+    run_all(client, prefix, &(1..=260).map(entry).chain(changes.map(String::from)).collect::<Vec<_>>());
+}
+
 #[track_caller]
 fn run_all(client: &mut Client, prefix: &str, lines: &[String]) {
     let replies = client.pipeline(lines.iter().map(|line| line.replace('@', prefix)));
@@ -91,6 +120,24 @@ impl Contents {
     }
 }
 
+/// The fields of `XINFO STREAM FULL` that every server has, and that a log keeps.
+fn lasting_fields(map: &Reply) -> Reply {
+    let fields = map.items().chunks(2).filter_map(|field| match &*field[0].text() {
+        "groups" | "consumers" => Some(Reply::Array(field[1].items().iter().map(lasting_fields).collect())),
+        "last-generated-id"
+        | "max-deleted-entry-id"
+        | "entries-added"
+        | "recorded-first-entry-id"
+        | "entries"
+        | "name"
+        | "last-delivered-id"
+        | "entries-read"
+        | "pending" => Some(field[1].clone()),
+        _ => None,
+    });
+    Reply::Array(fields.collect())
+}
+
 fn read_value(client: &mut Client, kind: &str, key: &[u8]) -> Reply {
     let sorted = |reply: Reply| {
         let mut items = reply.items().to_vec();
@@ -119,6 +166,7 @@ fn read_value(client: &mut Client, kind: &str, key: &[u8]) -> Reply {
                 client.call(&[&[b"HPEXPIRETIME", key, b"FIELDS", count.as_bytes()], &names[..]].concat());
             Reply::Array(vec![Reply::Array(fields), values, deadlines])
         }
+        "stream" => lasting_fields(&client.call(&[&b"XINFO"[..], b"STREAM", key, b"FULL", b"COUNT", b"0"])),
         _ => panic!("{} has the type {kind}", quote(key)),
     }
 }

@@ -10,8 +10,6 @@ use super::trim::node_entries;
 use super::{bad_options, find_group, find_stream, group_of, id, read_count};
 use crate::commands::prelude::*;
 
-const ALL: RangeInclusive<StreamId> = StreamId::MIN..=StreamId::MAX;
-
 /// How much of each list `XINFO STREAM FULL` shows unless it is told.
 const DEFAULT_COUNT: usize = 10;
 
@@ -87,7 +85,9 @@ fn sum_up_pending(reply: &mut Reply, group: &Group) {
     reply.array(4);
     reply.count(group.pending_len());
     for direction in [Direction::Forward, Direction::Backward] {
-        reply.bulk_or_null(group.pending_between(ALL, direction).next().map(|pending| id::text(pending.id)));
+        reply.bulk_or_null(
+            group.pending_between(StreamId::ALL, direction).next().map(|pending| id::text(pending.id)),
+        );
     }
     if group.pending_len() == 0 {
         return reply.null_array();
@@ -164,14 +164,14 @@ pub fn stream(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     field(reply, "entries-added").int(stream.entries_added as i64);
     field(reply, "recorded-first-entry-id").bulk(id::text(stream.entries.first_id().unwrap_or_default()));
     if let Some(count) = detail {
-        reply_range(field(reply, "entries"), item, ALL, count, Direction::Forward)?;
+        reply_range(field(reply, "entries"), item, StreamId::ALL, count, Direction::Forward)?;
         field(reply, "groups").array(stream.groups().len());
         stream.groups().for_each(|(name, group)| describe_group(reply, stream, name, group, count));
         return Ok(());
     }
     field(reply, "groups").count(stream.groups().len());
     for (name, direction) in [("first-entry", Direction::Forward), ("last-entry", Direction::Backward)] {
-        match stream.entries.between(ALL, direction).next() {
+        match stream.entries.between(StreamId::ALL, direction).next() {
             Some(entry) => reply_entry(field(reply, name), entry),
             None => field(reply, name).null(),
         }
@@ -184,7 +184,7 @@ fn describe_group(reply: &mut Reply, stream: &Stream, name: &[u8], group: &Group
     field(reply, "name").bulk(name);
     describe_progress(reply, stream, group);
     field(reply, "pel-count").count(group.pending_len());
-    let pending = group.pending_between(ALL, Direction::Forward).take(count);
+    let pending = group.pending_between(StreamId::ALL, Direction::Forward).take(count);
     reply_pending(field(reply, "pending"), pending, Some(group), |ms| ms);
     field(reply, "consumers").array(group.consumers().len());
     for (_, consumer) in group.consumers() {
@@ -193,6 +193,11 @@ fn describe_group(reply: &mut Reply, stream: &Stream, name: &[u8], group: &Group
         field(reply, "seen-time").int(consumer.seen_ms);
         field(reply, "active-time").int(consumer.active_ms.unwrap_or(-1));
         field(reply, "pel-count").count(consumer.pending_len());
-        reply_pending(field(reply, "pending"), pending_of(group, consumer, ALL).take(count), None, |ms| ms);
+        reply_pending(
+            field(reply, "pending"),
+            pending_of(group, consumer, StreamId::ALL).take(count),
+            None,
+            |ms| ms,
+        );
     }
 }

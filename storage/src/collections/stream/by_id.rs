@@ -20,6 +20,7 @@ pub fn number(element: Element<'_>) -> i64 {
 impl StreamId {
     pub const MIN: Self = Self { ms: 0, sequence: 0 };
     pub const MAX: Self = Self { ms: u64::MAX, sequence: u64::MAX };
+    pub const ALL: RangeInclusive<Self> = Self::MIN..=Self::MAX;
 
     pub fn next(self) -> Option<Self> {
         self.as_number().checked_add(1).map(Self::from_number)

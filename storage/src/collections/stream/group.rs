@@ -115,10 +115,7 @@ impl Group {
         let consumer = self.consumers.remove(number);
         self.consumer_bytes -= consumer.memory_bytes();
         self.by_name.remove(&consumer.name);
-        consumer
-            .pending_ids(StreamId::default()..=StreamId::MAX)
-            .filter(|&id| self.pending.remove(id))
-            .count()
+        consumer.pending_ids(StreamId::ALL).filter(|&id| self.pending.remove(id)).count()
     }
 
     pub fn pending_len(&self) -> usize {
