@@ -50,12 +50,14 @@ fn the_report_agrees_with_the_server_that_loads_the_file() {
     client.run(&format!("SET big:text {}", "x".repeat(4_000_000)));
     client.pipeline((0..500).map(|n| format!("SET login:user:{n} token EXAT 4102444800")));
     client.pipeline((0..50).map(|n| format!("SET cache:{n} page EX {}", 1800 + 10 * n)));
+    client.pipeline((1..=3000).map(|n| format!("XADD big:stream {n}-0 field value-{n}")));
+    client.pipeline(["XGROUP CREATE big:stream g 0", "XREADGROUP GROUP g c STREAMS big:stream >"]);
     let file = saved(&server);
     let server = server.restart();
     let mut client = server.connect();
 
-    let report = json(&file, "--largest 4");
-    assert_eq!(report["keys"], 554);
+    let report = json(&file, "--largest 5");
+    assert_eq!(report["keys"], 555);
     for (ours, live) in report["largest"].as_array().unwrap().iter().zip(client.run("TOPKEYS BIG").items()) {
         let [key, kind, bytes, elements] = live.items() else { panic!("{live:?}") };
         assert!(
@@ -69,8 +71,8 @@ fn the_report_agrees_with_the_server_that_loads_the_file() {
     }
     assert_eq!(column(&report["prefixes"], "prefix"), ["big:", "login:user:", "cache:"]);
     assert_eq!(report["prefixes"][1]["bytes"], client.run("TOPKEYS PREFIX").items()[1].items()[2].int());
-    assert_eq!(column(&report["types"], "keys"), [551, 1, 1, 1]);
-    assert_eq!(column(&report["expiry"], "keys"), [0, 0, 0, 50, 0, 0, 0, 0, 500, 4]);
+    assert_eq!(column(&report["types"], "keys"), [551, 1, 1, 1, 1]);
+    assert_eq!(column(&report["expiry"], "keys"), [0, 0, 0, 50, 0, 0, 0, 0, 500, 5]);
     let peak = &report["expiry_peaks"][0];
     assert!(peak["from"] == "2100-01-01T00:00:00Z" && peak["keys"] == 500, "{peak}");
 
@@ -89,6 +91,10 @@ fn the_peers_files_give_the_same_keys_in_every_encoding() {
     assert!(expected[0].len() == 25 && expected[0][0] == "list" && expected[3][0] == 26, "{expected:?}");
     for name in ["redis/plain.rdb", "valkey/packed.rdb", "valkey/plain.rdb"] {
         assert_eq!(summary(name), expected, "{name}");
+    }
+    for name in ["redis/stream.rdb", "valkey/stream.rdb"] {
+        let [keys, types, _, elements, _] = summary(name);
+        assert!(keys == ["events"] && types == ["stream"] && elements == [1], "{name}");
     }
     assert_eq!(json(&fixture("redis/function.rdb"), "")["keys"], 0);
 }

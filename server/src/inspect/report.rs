@@ -98,6 +98,10 @@ impl Survey<'_> {
                 Value::String(text) => {
                     self.add(key, db, deadline_ms, scale.string(key, text, deadline_ms.into()))
                 }
+                Value::Stream => {
+                    let weight = scale.stream(reader, deadline_ms.into())?;
+                    self.add(reader.key(), db, deadline_ms, weight);
+                }
                 Value::Collection { kind, declared_len } => {
                     let weight = scale.collection(reader, kind, declared_len, deadline_ms.into())?;
                     if weight.bytes > 0 {

@@ -3,10 +3,12 @@
 
 use std::io::Read;
 
+use slabline_persistence::rdb::stream::{Delivery, Part};
 use slabline_persistence::rdb::{self, Element, Kind, Reader};
-use slabline_storage::{Builder, Entry, Expiry, Key, Store};
+use slabline_storage::{Builder, Entry, Expiry, Group, Key, Pending, Store, Stream};
+use smallvec::SmallVec;
 
-use crate::rdb_value::{REPEATED_ENTRY, begin, read_items, set_string};
+use crate::rdb_value::{REPEATED_ENTRY, StreamBuilder, begin, read_items, set_string, stored, stored_id};
 
 /// A part ends at this many elements, or bytes of the file.
 const PART_LEN: usize = 1 << 16;
@@ -82,12 +84,52 @@ impl Scale {
         Ok(total)
     }
 
+    /// Reads the stream that the reader has just begun.
+    pub fn stream<R: Read>(&mut self, reader: &mut Reader<R>, expiry: Expiry) -> Result<Weight, rdb::Error> {
+        self.flush_if_due();
+        let mut entry = self.store.entry(Key::new(reader.key()));
+        StreamBuilder::default().finish(&mut entry, expiry);
+        let (mut total, mut has_more) = (take_weight(entry), true);
+        while has_more {
+            let (mut stream, mut group) = (Stream::default(), Group::default());
+            let (end_offset, mut len) = (reader.offset() + PART_BYTES, 0_usize);
+            while has_more && len < PART_LEN && reader.offset() < end_offset {
+                len += 1;
+                // Neither the names of groups nor who has which delivery changes the weight much.
+                match reader.next_stream_part()? {
+                    Some(Part::Entry(id, fields)) => {
+                        let fields: SmallVec<[_; 8]> = fields.iter().copied().map(stored).collect();
+                        stream.entries.push(stored_id(id), &fields);
+                    }
+                    Some(Part::Delivery(Delivery { id, delivered_ms, count: deliveries })) => {
+                        let consumer = consumer_named(&mut group, b"");
+                        group.set_pending(Pending { id: stored_id(id), consumer, delivered_ms, deliveries });
+                    }
+                    Some(Part::Consumer(consumer)) => _ = consumer_named(&mut group, &consumer.name.to_vec()),
+                    Some(Part::GroupEnd) => stream.add_group(&len.to_le_bytes(), std::mem::take(&mut group)),
+                    Some(_) => {}
+                    None => has_more = false,
+                }
+            }
+            if group.consumers().len() > 0 {
+                stream.add_group(b"", group);
+            }
+            total.bytes += (stream.memory_bytes() - Stream::default().memory_bytes()) as u64;
+            total.elements += stream.entries.len() as u64;
+        }
+        Ok(total)
+    }
+
     fn flush_if_due(&mut self) {
         self.weighed += 1;
         if self.weighed.is_multiple_of(KEYS_PER_FLUSH) {
             self.store.flush();
         }
     }
+}
+
+fn consumer_named(group: &mut Group, name: &[u8]) -> usize {
+    group.find_consumer(name).unwrap_or_else(|| group.add_consumer(name, 0))
 }
 
 fn take_weight(mut entry: Entry<'_>) -> Weight {

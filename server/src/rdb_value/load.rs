@@ -253,7 +253,7 @@ pub(crate) fn begin(
 }
 
 #[inline(always)]
-pub(super) fn stored(element: rdb::Element<'_>) -> Element<'_> {
+pub(crate) fn stored(element: rdb::Element<'_>) -> Element<'_> {
     match element {
         rdb::Element::Int(value) => Element::Int(value),
         rdb::Element::Bytes(text) => text.into(),

@@ -8,6 +8,7 @@ mod write;
 
 pub use digest::{digest, same_data};
 pub use load::{LoadError, Loader};
-pub(crate) use load::{REPEATED_ENTRY, begin, read_items, set_string};
+pub(crate) use load::{REPEATED_ENTRY, begin, read_items, set_string, stored};
 pub use payload::{Decoded, Payload, dump};
+pub(crate) use stream::{StreamBuilder, stored_id};
 pub use write::write_item;

@@ -14,7 +14,7 @@ fn saved_id(StreamId { ms, sequence }: StreamId) -> Id {
     Id { ms, sequence }
 }
 
-fn stored_id(Id { ms, sequence }: Id) -> StreamId {
+pub fn stored_id(Id { ms, sequence }: Id) -> StreamId {
     StreamId { ms, sequence }
 }
 
