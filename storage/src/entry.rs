@@ -160,6 +160,11 @@ impl<'a> Entry<'a> {
         self.write_deadline(place, old_ms, new_ms);
     }
 
+    /// Records a write to a key that exists, for a command that counts as one even if it changes nothing.
+    pub fn count_as_written(&mut self) {
+ if self.exists() { self.begin_change(); }
+}
+
     /// Deletes the key, and says whether it existed.
     #[inline]
     pub fn remove(&mut self) -> bool {
@@ -173,6 +178,7 @@ impl<'a> Entry<'a> {
         // The copy shares the value, so there is nothing for the reclaimer to free.
         if item.object().is_some() {
             self.keyspace.preserve(self.place?.chunk, self.common);
+            self.forget_field_deadlines();
             self.edit_object(|object| *object = Object::Bytes(Kind::String, Vec::new().into()));
         }
         self.remove();
@@ -203,7 +209,16 @@ impl<'a> Entry<'a> {
     #[inline]
     pub(crate) fn watch_field_deadlines(&mut self) {
         if let Some(due_ms) = self.item().and_then(Item::field_deadline_ms) {
+            self.keyspace.timed_hashes += 1;
             self.remind_at(due_ms);
+        }
+    }
+
+    /// Comes before the value is dropped or replaced.
+    #[inline(always)]
+    fn forget_field_deadlines(&mut self) {
+        if self.keyspace.timed_hashes != 0 && self.item().and_then(Item::field_deadline_ms).is_some() {
+            self.keyspace.timed_hashes -= 1;
         }
     }
 
@@ -252,6 +267,7 @@ impl<'a> Entry<'a> {
     #[inline(always)]
     fn replace(&mut self, kind: Kind, len: usize, expiry: Expiry) -> &mut [u8] {
         self.begin_change();
+        self.forget_field_deadlines();
         let old_ms = self.deadline_ms();
         let new_ms = match expiry {
             Expiry::Never => None,
@@ -296,7 +312,6 @@ impl<'a> Entry<'a> {
     }
 
     pub(crate) fn set_object(&mut self, object: Object, expiry: Expiry) {
-        self.keyspace.has_had_streams |= matches!(object, Object::Stream(_));
         let id = self.keyspace.contents.heap.insert(object, self.key.hash);
         self.replace(Kind::Object, OBJECT_ID_BYTES, expiry).copy_from_slice(&id);
     }

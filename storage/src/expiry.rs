@@ -86,7 +86,7 @@ impl Keyspace {
             Some(cursor) => cursor,
             None if self.wheel_is_stale(1) => {
                 self.wheel.begin_rebuild();
-                self.timed_hashes = 0;
+
                 0
             }
             None => return false,
@@ -102,7 +102,6 @@ impl Keyspace {
             }
         }
         for item in handles.into_iter().map(|handle| self.contents.item_at(handle)) {
-            self.timed_hashes += usize::from(item.field_deadline_ms().is_some());
             if let Some(due_ms) = item.due_ms() {
                 self.wheel.file(KeyHash::of(item.key()), due_ms, common.now_ms);
             }

@@ -85,6 +85,11 @@ impl Object {
     }
 
     #[inline]
+    fn stream_count(&self) -> usize {
+        matches!(self, Self::Stream(_)).into()
+    }
+
+    #[inline]
     fn needs_purge(&self) -> bool {
         matches!(self, Self::SortedSet(set) if set.needs_purge())
     }
@@ -110,6 +115,7 @@ pub struct Heap {
     blocks: Vec<Vec<Option<(Object, KeyHash)>>>,
     free_ids: Vec<u32>,
     bytes: usize,
+    stream_count: usize,
     by_size: BTreeSet<(u16, u32)>,
     /// Sorted sets that have lost a long range, and may have members to purge.
     to_purge: BTreeSet<u32>,
@@ -147,6 +153,10 @@ impl Heap {
         prefetch(self.slot(number(id)));
     }
 
+    pub fn stream_count(&self) -> usize {
+        self.stream_count
+    }
+
     #[inline]
     fn slot(&self, number: u32) -> &Option<(Object, KeyHash)> {
         &self.blocks[number as usize / BLOCK_LEN][number as usize % BLOCK_LEN]
@@ -167,6 +177,7 @@ impl Heap {
             (last * BLOCK_LEN + self.blocks[last].len() - 1) as u32
         });
         self.bytes += object.memory_bytes();
+        self.stream_count += object.stream_count();
         self.by_size.insert((size_rank(object.memory_bytes()), number));
         self.to_purge.extend(object.needs_purge().then_some(number));
         *self.slot_mut(number) = Some((object, owner));
@@ -177,6 +188,7 @@ impl Heap {
         let (object, _) = self.slot_mut(number(id)).take().expect("an item's object exists");
         self.free_ids.push(number(id));
         self.bytes -= object.memory_bytes();
+        self.stream_count -= object.stream_count();
         self.by_size.remove(&(size_rank(object.memory_bytes()), number(id)));
         object
     }
@@ -190,9 +202,11 @@ impl Heap {
     #[inline]
     pub fn edit<T>(&mut self, id: &[u8], edit: impl FnOnce(&mut Object) -> T) -> T {
         let (object, _) = self.slot_mut(number(id)).as_mut().expect("an item's object exists");
-        let before = object.memory_bytes();
+        let (before, streams_before) = (object.memory_bytes(), object.stream_count());
         let outcome = edit(object);
-        let (after, needs_purge) = (object.memory_bytes(), object.needs_purge());
+        let (after, streams, needs_purge) =
+            (object.memory_bytes(), object.stream_count(), object.needs_purge());
+        self.stream_count = self.stream_count - streams_before + streams;
         self.bytes = self.bytes - before + after;
         if size_rank(before) != size_rank(after) {
             self.by_size.remove(&(size_rank(before), number(id)));

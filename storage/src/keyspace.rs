@@ -70,13 +70,10 @@ pub struct Keyspace {
     pub walk: Option<Walk>,
     pub listings: Vec<Listing>,
     pub unsharing: Vec<crate::unshare::Unsharing>,
-    pub has_had_streams: bool,
     /// How far the wheel's rebuild has scanned.
     pub rebuild_cursor: Option<u32>,
-    /// How many hashes with field deadlines the last rebuild found.
+    /// How many hashes have a field with a deadline.
     pub timed_hashes: usize,
-    /// Whether a field of a hash has had a deadline here.
-    pub has_field_deadlines: bool,
     /// The bucket at which eviction samples next.
     pub eviction_hand: usize,
 }
@@ -242,6 +239,7 @@ impl Keyspace {
         if !self.listings.is_empty() {
             listing::note_removed(&mut self.listings, item);
         }
+        self.timed_hashes -= usize::from(self.timed_hashes != 0 && item.field_deadline_ms().is_some());
         self.note_deadline(KeyHash::default(), item.deadline_ms(), None, 0);
         let Contents { slab, heap } = &mut self.contents;
         let bytes = slab.bytes(place.chunk);

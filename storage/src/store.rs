@@ -237,9 +237,9 @@ impl Store {
         }
     }
 
-    /// Whether any hash may have a field with a deadline. Once true, it stays so until a flush.
+    /// Whether any hash has a field with a deadline.
     pub fn has_field_deadlines(&self) -> bool {
-        self.keyspaces.iter().any(|keyspace| keyspace.has_field_deadlines)
+        self.keyspaces.iter().any(|keyspace| keyspace.timed_hashes > 0)
     }
 
     /// The first step of looking up many keys at once: call it for each, then [`Self::prefetch_items`].
@@ -432,9 +432,9 @@ impl Store {
         unneeded.for_each(|keyspace| self.common.reclaimer.discard(keyspace));
     }
 
-    /// Whether any database may hold a stream.
+    /// Whether any database holds a stream.
     pub fn has_streams(&self) -> bool {
-        self.keyspaces.iter().any(|keyspace| keyspace.has_had_streams)
+        self.keyspaces.iter().any(|keyspace| keyspace.contents.heap.stream_count() > 0)
     }
 
     pub fn swap(&mut self, first: usize, second: usize) {

@@ -81,12 +81,15 @@ fn check<M: Clone + Debug + Default + PartialEq>(
             let item = run.store.get(key());
             assert!(item.map(|item| read(item.value())).unwrap_or_default() == model, "seed {seed}");
             assert_eq!(item.is_some(), model != M::default());
+            let is_timed =
+                item.is_some_and(|item| item.hash().is_ok_and(|hash| hash.earliest_deadline_ms().is_some()));
             seen.extend(item.map(Item::encoding_name));
             frozen.extend(item.filter(|_| round % 3 == 0).map(|item| (item.to_owned(), model.clone())));
+            assert_eq!(run.store.has_field_deadlines(), is_timed);
         }
         assert!(frozen.iter().all(|(view, then)| read(view.value()) == *then), "seed {seed}");
         run.store.entry(key()).remove();
-        assert_eq!(run.store.summary(0).item_bytes, 0);
+        assert_eq!((run.store.summary(0).item_bytes, run.store.has_field_deadlines()), (0, false));
     }
     assert!(seen.iter().eq(encodings), "{seen:?}");
 }
@@ -279,6 +282,7 @@ fn fields_that_nobody_reads_expire_and_are_recorded() {
     store.set_time(100_100);
     while store.maintain(Load::Idle) {}
     assert_eq!((store.summary(0).keys, store.journal().changes().count()), (0, 5000));
+    assert!(!store.has_field_deadlines());
 }
 
 #[test]

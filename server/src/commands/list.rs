@@ -230,9 +230,13 @@ fn lset(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 
 fn ltrim(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let (key, start, stop) = (args.key()?, args.int()?, args.int()?);
-    let mut list = cx.store.entry(key).list()?;
-    let len = list.view().len();
+    let mut entry = cx.store.entry(key);
+    let len = entry.item().map(Item::list).transpose()?.unwrap_or_default().len();
     let kept = ranks::range(start, stop, len);
+    if kept.len() == len {
+        entry.count_as_written();
+    }
+    let mut list = entry.list()?;
     list.remove(kept.end..len);
     list.remove(0..kept.start);
     cx.reply.ok();

@@ -32,7 +32,7 @@ impl Server {
     /// Passes on all that has been recorded. Outside a transaction, that also ends a unit of the log.
     #[inline]
     pub fn follow_changes(&mut self, store: &mut Store, cause: Cause<'_>) {
-        if !store.journal().is_empty() || self.notifications.are_wanted() {
+        if !store.journal().is_empty() {
             self.pass_on(store, cause);
         }
         if self.atomic_depth == 0 {

@@ -119,9 +119,6 @@ impl Server {
                 Event::Replaced => {}
             }
         }
-        if let Some(write) = write.filter(|write| write.command.name == "ltrim") {
-            write.announce_idle_trim(&mut out, journal, store);
-        }
     }
 }
 
@@ -325,14 +322,6 @@ impl Write<'_> {
         }
     }
 
-    /// `LTRIM` is announced even when it keeps the whole list.
-    fn announce_idle_trim(&self, out: &mut Publisher<'_>, journal: &Journal, store: &Store) {
-        let (db, key) = (self.db, self.request[1]);
-        let has_run = self.request[2..].iter().all(|index| parse_int(index).is_some())
-            && store.inspect_in(db, Key::new(key)).is_some_and(|item| item.list().is_ok());
-        let change = Change { event: Event::Written, db, key, field: b"", details: Details::empty() };
-        out.send_if(has_run && journal.is_empty(), LIST, "ltrim", change);
-    }
 }
 
 fn is(arg: &[u8], keyword: &str) -> bool {

@@ -241,7 +241,7 @@ impl<H: Holder> HashMut<H> {
     #[inline]
     pub fn expect(&mut self, count: usize) {
         if count > self.0.limits().hash_entries {
-            self.make_large(count);
+            self.counting(false, |hash| hash.make_large(count));
         }
     }
 
@@ -258,6 +258,25 @@ impl<H: Holder> HashMut<H> {
     /// Sets a field, with `expiry` for its own deadline. True if the field is new.
     #[inline]
     pub fn insert(&mut self, field: Element<'_>, value: Element<'_>, expiry: Expiry) -> bool {
+        self.counting(matches!(expiry, Expiry::At(_)), |hash| hash.put(field, value, expiry))
+    }
+
+    /// Makes an edit, and keeps the store's count of hashes with field deadlines right.
+    #[inline(always)]
+    fn counting<T>(&mut self, adds_deadline: bool, edit: impl FnOnce(&mut Self) -> T) -> T {
+        let is_timed = |hash: &Self| usize::from(hash.view().earliest_deadline_ms().is_some());
+        let count = self.0.timed_hashes().map(|count| *count).filter(|&count| count > 0 || adds_deadline);
+        let others = count.map(|count| count - is_timed(self));
+        let outcome = edit(self);
+        if let Some((count, stored)) = others.map(|others| others + is_timed(self)).zip(self.0.timed_hashes())
+        {
+            *stored = count;
+        }
+        outcome
+    }
+
+    #[inline]
+    fn put(&mut self, field: Element<'_>, value: Element<'_>, expiry: Expiry) -> bool {
         let deadline_ms = match expiry {
             Expiry::Never => None,
             Expiry::Keep => self.view().deadline_ms(field),
@@ -307,6 +326,10 @@ impl<H: Holder> HashMut<H> {
 
     /// Sets or clears the deadline of a field that exists.
     pub fn set_deadline(&mut self, field: Element<'_>, deadline_ms: Option<i64>) {
+ self.counting(true, |hash| hash.put_deadline(field, deadline_ms));
+}
+
+    fn put_deadline(&mut self, field: Element<'_>, deadline_ms: Option<i64>) {
         if deadline_ms.is_none() {
             self.0.describe(Details::UNTIMED);
         }
@@ -326,6 +349,10 @@ impl<H: Holder> HashMut<H> {
 
     /// True if the field was there.
     pub fn remove(&mut self, field: Element<'_>) -> bool {
+        self.counting(false, |hash| hash.take_out(field))
+    }
+
+    fn take_out(&mut self, field: Element<'_>) -> bool {
         let Some(span) = self.view().entry(field).map(|entry| entry.span()) else { return false };
         self.0.describe(Details::SHRUNK);
         let hash = self.view();

@@ -32,6 +32,8 @@ pub(crate) trait Hold {
     fn remind_at(&mut self, due_ms: i64);
     /// Tells the journal more of a change that has begun, or is about to.
     fn describe(&mut self, details: Details);
+    /// The count of hashes with field deadlines that this value is part of.
+    fn timed_hashes(&mut self) -> Option<&mut usize>;
     /// The packed payload. There must be one.
     fn payload(&self) -> &[u8];
 }
@@ -75,8 +77,12 @@ impl Hold for Entry<'_> {
         self.common.reclaimer.discard_pages(part, bytes);
     }
 
+    #[inline]
+    fn timed_hashes(&mut self) -> Option<&mut usize> {
+        Some(&mut self.keyspace.timed_hashes)
+    }
+
     fn remind_at(&mut self, due_ms: i64) {
-        self.keyspace.has_field_deadlines = true;
         self.keyspace.wheel.file(self.key.hash, due_ms, self.common.now_ms);
     }
 
@@ -144,6 +150,10 @@ impl Hold for Draft {
     }
 
     fn discard(&mut self, _: impl Send + 'static, _: usize) {}
+
+    fn timed_hashes(&mut self) -> Option<&mut usize> {
+        None
+    }
 
     fn remind_at(&mut self, _: i64) {}
 
