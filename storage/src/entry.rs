@@ -162,8 +162,10 @@ impl<'a> Entry<'a> {
 
     /// Records a write to a key that exists, for a command that counts as one even if it changes nothing.
     pub fn count_as_written(&mut self) {
- if self.exists() { self.begin_change(); }
-}
+        if self.exists() {
+            self.begin_change();
+        }
+    }
 
     /// Deletes the key, and says whether it existed.
     #[inline]

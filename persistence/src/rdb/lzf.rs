@@ -100,19 +100,27 @@ fn common_prefix(left: &[u8], right: &[u8]) -> usize {
 }
 
 enum Token<'a> {
-    Literals(&'a [u8]),
-    Reference { distance: usize, len: usize },
+    /// The first `len` bytes of what is left of the input.
+    Literals {
+        rest: &'a [u8],
+        len: usize,
+    },
+    Reference {
+        distance: usize,
+        len: usize,
+    },
 }
 
 /// Visits the tokens of `input`, so long as they are sound and expand to exactly `expanded_len` bytes.
-#[inline]
+#[inline(always)]
 fn walk(mut input: &[u8], expanded_len: usize, mut visit: impl FnMut(Token<'_>)) -> Option<()> {
     let mut produced = 0;
     while let Some(&control) = input.split_off_first() {
         let (mut len, low_bits) = (usize::from(control >> 5), usize::from(control & 0x1f));
         let token = if len == 0 {
             produced += low_bits + 1;
-            Token::Literals(input.split_off(..=low_bits)?)
+            let rest = input;
+            Token::Literals { rest, len: input.split_off(..=low_bits)?.len() }
         } else {
             if len == 7 {
                 len += usize::from(*input.split_off_first()?);
@@ -134,22 +142,43 @@ fn walk(mut input: &[u8], expanded_len: usize, mut visit: impl FnMut(Token<'_>))
 
 /// Appends the `expanded_len` bytes that `input` stands for, or returns `None` if it does not.
 pub fn expand(input: &[u8], expanded_len: usize, output: &mut Vec<u8>) -> Option<()> {
+    // Most tokens are short. Copying a whole stride, and overwriting the excess later, spares them a call.
+    const STRIDE: usize = 16;
     // A large claim is proved before any memory is spent on it.
     if expanded_len > 64 << 10 {
         walk(input, expanded_len, |_| {})?;
     }
-    output.try_reserve(expanded_len).ok()?;
-    walk(input, expanded_len, |token| match token {
-        Token::Literals(bytes) => output.extend_from_slice(bytes),
-        Token::Reference { distance: 1, len } => output.resize(output.len() + len, output[output.len() - 1]),
-        Token::Reference { distance, mut len } => {
-            // A reference that overlaps its own output repeats a pattern, which doubles with each copy.
-            let from = output.len() - distance;
-            while len > 0 {
-                let count = len.min(output.len() - from);
-                output.extend_from_within(from..from + count);
-                len -= count;
+    output.try_reserve(expanded_len + STRIDE).ok()?;
+    let (start, mut end) = (output.len(), 0);
+    output.resize(start + expanded_len + STRIDE, 0);
+    let room = &mut output[start..];
+    let expanded = walk(
+        input,
+        expanded_len,
+        #[inline(always)]
+        |token| match token {
+            Token::Literals { rest, len } => {
+                match rest.first_chunk::<STRIDE>().filter(|_| len <= STRIDE) {
+                    Some(stride) => room[end..][..STRIDE].copy_from_slice(stride),
+                    None => room[end..][..len].copy_from_slice(&rest[..len]),
+                }
+                end += len;
             }
-        }
-    })
+            Token::Reference { distance, len } if len <= distance.min(STRIDE) => {
+                room.copy_within(end - distance..end - distance + STRIDE, end);
+                end += len;
+            }
+            Token::Reference { distance, len } => {
+                // A reference that overlaps its own output repeats a pattern, which doubles with each copy.
+                let (from, last) = (end - distance, end + len);
+                while end < last {
+                    let count = (last - end).min(end - from);
+                    room.copy_within(from..from + count, end);
+                    end += count;
+                }
+            }
+        },
+    );
+    output.truncate(start + end);
+    expanded
 }

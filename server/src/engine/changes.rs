@@ -44,7 +44,7 @@ impl Server {
         self.effects.append_removals(store);
         let mut journal = store.journal().take();
         if self.notifications.are_wanted() {
-            self.notify(&journal, store, cause);
+            self.notify(&journal, cause);
         }
         for change in journal.changes().filter(|change| change.event.is_change()) {
             if change.event == Event::Replaced {

@@ -1,7 +1,7 @@
 //! Keyspace notifications. The journal says what became of each key, and the command that did it gives
 //! the event its name, so no handler notifies by hand.
 
-use slabline_storage::{Change, Details, Event, Journal, Key, Store, parse_int};
+use slabline_storage::{Change, Details, Event, Journal, parse_int};
 
 use super::changes::Cause;
 use super::pubsub::PubSub;
@@ -90,7 +90,7 @@ impl Server {
 
     /// Publishes the events of one command, or of some expiry or eviction.
     #[inline(never)]
-    pub(super) fn notify(&mut self, journal: &Journal, store: &Store, cause: Cause<'_>) {
+    pub(super) fn notify(&mut self, journal: &Journal, cause: Cause<'_>) {
         let Self { notifications, pubsub, clients, .. } = self;
         let write = cause.filter(|(command, ..)| command.is(WRITE) && notifications.follow_writes());
         let mut out = Publisher { notifications, pubsub, clients };
@@ -321,7 +321,6 @@ impl Write<'_> {
             self.at += 1;
         }
     }
-
 }
 
 fn is(arg: &[u8], keyword: &str) -> bool {

@@ -326,8 +326,8 @@ impl<H: Holder> HashMut<H> {
 
     /// Sets or clears the deadline of a field that exists.
     pub fn set_deadline(&mut self, field: Element<'_>, deadline_ms: Option<i64>) {
- self.counting(true, |hash| hash.put_deadline(field, deadline_ms));
-}
+        self.counting(true, |hash| hash.put_deadline(field, deadline_ms));
+    }
 
     fn put_deadline(&mut self, field: Element<'_>, deadline_ms: Option<i64>) {
         if deadline_ms.is_none() {
