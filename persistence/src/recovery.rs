@@ -127,7 +127,7 @@ fn is_empty(disk: &Arc<dyn Disk>, layout: Layout) -> Result<bool, Error> {
     let path = replay.path().to_owned();
     if let Some(base) = replay.base() {
         while let Some(record) = base.next_record().map_err(|error| Error::in_rdb(&path, error))? {
-            if matches!(record, Record::Key(_)) {
+            if matches!(record, Record::Key(_) | Record::Library(_)) {
                 return Ok(false);
             }
         }

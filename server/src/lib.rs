@@ -17,6 +17,7 @@ pub mod lcs;
 pub mod logging;
 pub mod net;
 pub mod rdb_value;
+pub mod scripting;
 mod stopwatch;
 #[allow(unsafe_code)]
 pub mod system;

@@ -22,6 +22,8 @@ pub enum Record<'a> {
         keys: u64,
         deadlines: u64,
     },
+    /// The source of a library of functions.
+    Library(Element<'a>),
     /// A module's state outside any key, which the reader passes over. Tell the user.
     ModuleState {
         module: String,
@@ -101,6 +103,24 @@ impl<'a> Reader<&'a [u8]> {
             return Err(Error::new(body.len() as u64 + 2, ErrorKind::Checksum));
         }
         Ok(Self { version, state: State::Ended, ..Self::with_capacity(body, body.len()) })
+    }
+
+    /// The sources in a payload of `FUNCTION DUMP`, of at most `max_len` bytes in all. Anything else in it
+    /// is `Unsupported`.
+    pub fn payload_libraries(mut self, mut max_len: usize) -> Result<Vec<Vec<u8>>, Error> {
+        let mut sources = Vec::new();
+        loop {
+            match self.input.parse(|cursor| cursor.byte()) {
+                Ok(codes::FUNCTIONS) => self.set_max_string_len(max_len),
+                Ok(_) => return Err(self.input.error(ErrorKind::Unsupported("a value as a library".into()))),
+                // Only the end of the payload leaves no byte to read.
+                Err(_) => return Ok(sources),
+            }
+            let source = self.input.parse(|cursor| cursor.string())?;
+            let source = self.input.element(source).to_vec();
+            max_len = max_len.saturating_sub(source.len());
+            sources.push(source);
+        }
     }
 
     /// The payload's one value. As in Redis, bytes between its end and the footer are ignored.
@@ -348,13 +368,12 @@ impl<R: Read> Reader<R> {
                 self.state = State::InModule;
                 Ok(Record::ModuleState { module })
             }
-            codes::FUNCTIONS | codes::FUNCTIONS_DRAFT => {
-                // A library's first line names it.
+            codes::FUNCTIONS => {
                 let source = self.input.after_code(|cursor| cursor.string())?;
-                let title =
-                    self.input.container(source).split(|&byte| byte == b'\n').next().unwrap_or_default();
-                let title = title[..title.len().min(100)].escape_ascii();
-                Err(unsupported(&format!("the function library \"{title}\"")))
+                Ok(Record::Library(self.input.element(source)))
+            }
+            codes::FUNCTIONS_DRAFT => {
+                Err(unsupported("a function library of Redis 7.0's release candidates"))
             }
             codes::KEY_METADATA_OR_SLOT_IMPORT => Err(unsupported("a cluster's unfinished slot import")),
             value_type => {

@@ -108,6 +108,17 @@ impl<W: Write> Writer<W> {
         self.element(value)
     }
 
+    /// Writes the source of a library of functions. A file needs [`Version::Streams`] or later for it.
+    pub fn library(&mut self, source: &[u8]) -> io::Result<()> {
+        if self.target == Target::Payload {
+            self.version = self.version.max(Version::Streams);
+        } else if self.version < Version::Streams {
+            return Err(misuse("the version is too old for a library"));
+        }
+        self.code(codes::FUNCTIONS)?;
+        self.bytes(source)
+    }
+
     /// Sets the database of the keys that follow. A database may be selected more than once.
     pub fn select_db(&mut self, db: u64) -> io::Result<()> {
         self.code(codes::SELECT_DB)?;

@@ -64,14 +64,25 @@ fn streams_of_the_peers_load() {
 
 #[test]
 fn what_we_lack_is_named() {
-    let library = r##"Slabline cannot load the function library "#!lua name=tools""##;
     for (name, message) in [
         ("redis/array", r#"key "cells": Slabline cannot load an array"#),
-        ("redis/function", library),
-        ("valkey/function", library),
     ] {
         let error = load(&fixture(&format!("{name}.rdb"))).unwrap_err();
         assert!(matches!(*error.kind, ErrorKind::Unsupported(_)));
         assert!(error.to_string().ends_with(message), "{error}");
+    }
+}
+
+#[test]
+fn a_function_library_is_a_record() {
+    for peer in PEERS {
+        let file = fixture(&format!("{peer}/function.rdb"));
+        let (mut reader, mut sources) = (Reader::new(file.as_slice()), Vec::new());
+        while let Some(record) = reader.next_record().unwrap() {
+            if let Record::Library(source) = record {
+                sources.push(source.to_vec());
+            }
+        }
+        assert_eq!(sources, [b"#!lua name=tools\nredis.register_function('one', function() return 1 end)"]);
     }
 }

@@ -15,6 +15,7 @@ mod database;
 mod deadline;
 mod dump;
 mod expire;
+mod function;
 mod hash;
 mod help;
 mod increx;
@@ -31,6 +32,7 @@ mod pubsub;
 mod random;
 mod ranks;
 mod scan;
+mod script;
 mod server;
 mod set;
 mod set_algebra;
@@ -77,6 +79,8 @@ pub static FAMILIES: &[Family] = &[
     database::FAMILY,
     transaction::FAMILY,
     pubsub::FAMILY,
+    script::FAMILY,
+    function::FAMILY,
     connection::FAMILY,
     client::FAMILY,
     server::FAMILY,

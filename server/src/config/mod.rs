@@ -68,6 +68,8 @@ pub struct Config {
     pub proto_max_bulk_len: usize,
     pub client_query_buffer_limit: usize,
     pub output_limits: OutputLimits,
+    pub busy_reply_threshold_ms: u64,
+    pub script_memory_limit: usize,
 
     pub maxmemory: u64,
     pub maxmemory_policy: EvictionPolicy,
@@ -145,6 +147,8 @@ impl Default for Config {
                 replica: OutputLimit { hard_bytes: 256 * MB, soft_bytes: 64 * MB, soft_secs: 60 },
                 pubsub: OutputLimit { hard_bytes: 32 * MB, soft_bytes: 8 * MB, soft_secs: 60 },
             },
+            busy_reply_threshold_ms: 5000,
+            script_memory_limit: 512 << 20,
 
             maxmemory: 0,
             maxmemory_policy: EvictionPolicy::NoEviction,

@@ -144,8 +144,11 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
         "Which changes to publish. K and E choose the __keyspace@ and __keyevent@ channels. The events are g generic, \
          $ string, l list, s set, h hash, z sorted set, t stream, x expired and e evicted (A is all of those), \
          n new key and m missed key. Redis's other letters are accepted and have no effect."),
-    coming("busy-reply-threshold lua-time-limit", LONG, Kept("5000"),
-        "Milliseconds that a script runs before other clients get BUSY."),
+    working("busy-reply-threshold lua-time-limit", LONG, field!(busy_reply_threshold_ms),
+        "Milliseconds that a script runs before other clients get BUSY and it can be killed; 0 for never."),
+    working("script-memory-limit", Size(1 << 20, 1 << 31), field!(script_memory_limit),
+        "The memory that Lua may use, from 1mb to 2gb: compiled scripts, function libraries and a running \
+         script's values. It is apart from maxmemory, and only Slabline has it."),
     coming("lua-enable-deprecated-api", YesNo, NO, "Give scripts getfenv and setfenv.").with(IMMUTABLE).with(HIDDEN),
 ]),
 ("Memory", &[

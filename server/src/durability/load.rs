@@ -14,6 +14,7 @@ use slabline_storage::Store;
 use super::{Durability, Purpose, access_for, names};
 use crate::engine::{Engine, Gates, Replayer, Server};
 use crate::rdb_value::{Loader, same_data};
+use crate::scripting::Policy;
 
 type Loaded<T = ()> = Result<T, Box<dyn Error>>;
 
@@ -89,15 +90,24 @@ fn load_keys(
     reader: &mut Reader<FileReader>,
     path: &Path,
     store: &mut Store,
-    _server: &mut Server,
+    server: &mut Server,
 ) -> Loaded<bool> {
-    let on_other = |record: Record<'_>| {
-        // Function libraries are loaded here.
-        if let Record::ModuleState { module } = record {
+    let mut libraries = Vec::new();
+    let on_other = |record: Record<'_>| match record {
+        Record::Library(source) => libraries.push(source.to_vec()),
+        Record::ModuleState { module } => {
             log::warn!("{} holds settings of the module {module}, which are left out", path.display());
         }
+        _ => {}
     };
-    Ok(loader.step(reader, store, on_other).map_err(|error| format!("{}, {error}", path.display()))?)
+    let progress =
+        loader.step(reader, store, on_other).map_err(|error| format!("{}, {error}", path.display()))?;
+    for source in libraries {
+        server.scripting.load_library(&source, Policy::Replace, false, &server.config).map_err(|error| {
+            format!("{} holds a function library that fails: {}", path.display(), error.text().escape_ascii())
+        })?;
+    }
+    Ok(progress)
 }
 
 impl Durability {

@@ -36,6 +36,8 @@ pub enum Target {
 pub struct Preamble {
     version: Version,
     compresses: bool,
+    /// Their sources.
+    libraries: Vec<Arc<[u8]>>,
     unix_secs: i64,
     /// The keys, and those with deadlines, of each database that has any.
     sizes: Vec<(usize, usize, usize)>,
@@ -45,8 +47,11 @@ impl Preamble {
     pub fn of(store: &Store, server: &crate::engine::Server) -> Self {
         let sizes =
             (0..store.databases()).map(|db| (db, store.summary(db))).filter(|(_, summary)| summary.keys > 0);
+        let libraries: Vec<_> =
+            server.scripting.libraries.iter().map(|library| library.source.clone()).collect();
         Self {
-            version: Version::lowest(store.has_field_deadlines(), store.has_streams()),
+            version: Version::lowest(store.has_field_deadlines(), store.has_streams() || !libraries.is_empty()),
+            libraries,
             compresses: server.config.rdbcompression,
             unix_secs: store.now_ms() / 1000,
             sizes: sizes.map(|(db, summary)| (db, summary.keys, summary.expiring_keys)).collect(),
@@ -56,7 +61,7 @@ impl Preamble {
     fn write<W: Write>(&self, sink: W, position: Option<LogPosition>) -> io::Result<Writer<W>> {
         let mut writer = Writer::new(sink, self.version).with_compression(self.compresses);
         snapshot::write_header(&mut writer, position, self.unix_secs)?;
-        // Function libraries go here.
+        self.libraries.iter().try_for_each(|source| writer.library(source))?;
         for &(db, keys, deadlines) in &self.sizes {
             writer.select_db(db as u64)?;
             writer.resize_db(keys as u64, deadlines as u64)?;

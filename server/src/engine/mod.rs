@@ -42,6 +42,7 @@ pub use turn::Progress;
 use crate::config::Config;
 use crate::durability::{Durability, Wake};
 use crate::net::Listeners;
+use crate::scripting::Scripting;
 use crate::stopwatch::Stopwatch;
 use crate::system;
 use slabline_persistence::disk::Disk;
@@ -99,6 +100,7 @@ pub struct Server {
     pub pubsub: pubsub::PubSub,
     notifications: notifications::Notifications,
     monitors: monitor::Monitors,
+    pub scripting: Scripting,
     pub busy: Option<Busy>,
     /// Asks the script that is busy to stop.
     pub kill_script: bool,
@@ -139,6 +141,7 @@ impl Server {
             pubsub: Default::default(),
             notifications: Default::default(),
             monitors: Default::default(),
+            scripting: Scripting::default(),
             busy: None,
             kill_script: false,
             has_listeners: false,

@@ -39,6 +39,7 @@ pub struct Stats {
     pub connections_received: u64,
     pub rejected_connections: u64,
     pub evicted_clients: u64,
+    pub evicted_scripts: u64,
     pub input_limit_disconnections: u64,
     pub output_limit_disconnections: u64,
     pub http_requests: u64,

@@ -6,6 +6,7 @@ use super::{Footprint, Report, Section};
 use crate::durability::{History, Purpose};
 use crate::engine::stats::CommandStats;
 use crate::engine::{Context, Mode, Server, Topic};
+use crate::scripting::Scripting;
 use crate::table::TABLE;
 use crate::{REDIS_VERSION, VERSION, system};
 
@@ -77,6 +78,7 @@ fn memory(cx: &mut Context<'_>, out: &mut Report) {
     out.field("used_memory_dataset", memory.item_bytes);
     out.field("used_memory_dataset_perc", format_args!("{:.2}%", memory.dataset_percent()));
     out.size("total_system_memory", system::physical_memory_bytes());
+    script_memory(cx, out);
     out.size("maxmemory", cx.server.config.maxmemory as usize);
     out.field("maxmemory_policy", cx.server.config.policy_name());
     if let Some((ratio, bytes)) = memory.fragmentation() {
@@ -92,6 +94,21 @@ fn memory(cx: &mut Context<'_>, out: &mut Report) {
     out.field("mem_allocator", "slab+jemalloc");
     out.field("lazyfree_pending_objects", cx.store.reclaimer().pending());
     out.field("lazyfreed_objects", cx.store.reclaimer().freed() - cx.server.stats.freed_before_reset);
+}
+
+fn script_memory(cx: &Context<'_>, out: &mut Report) {
+    let Scripting { scripts, libraries, .. } = &cx.server.scripting;
+    let (eval_bytes, function_bytes) = (scripts.interpreter.used_bytes, libraries.interpreter.used_bytes);
+    out.size("used_memory_lua", eval_bytes);
+    out.field("used_memory_vm_eval", eval_bytes);
+    out.field("used_memory_scripts_eval", scripts.overhead_bytes());
+    out.field("number_of_cached_scripts", scripts.count());
+    out.field("number_of_functions", libraries.function_count());
+    out.field("number_of_libraries", libraries.iter().len());
+    out.field("used_memory_vm_functions", function_bytes);
+    out.size("used_memory_vm_total", eval_bytes + function_bytes);
+    out.field("used_memory_functions", libraries.source_bytes());
+    out.size("used_memory_scripts", scripts.overhead_bytes() + libraries.source_bytes());
 }
 
 /// What Redis reports until its first save.
@@ -160,6 +177,7 @@ fn stats(cx: &mut Context<'_>, out: &mut Report) {
     out.field("expired_keys", store.expired_keys);
     out.field("evicted_keys", store.evicted_keys);
     out.field("evicted_clients", stats.evicted_clients);
+    out.field("evicted_scripts", stats.evicted_scripts);
     out.field("keyspace_hits", store.hits);
     out.field("keyspace_misses", store.misses);
     out.field("pubsub_channels", cx.server.pubsub.registry(Topic::Channel).names().len());

@@ -1,0 +1,262 @@
+//! A safe face on Lua's C API, and the only `unsafe` code in scripting.
+//!
+//! Lua raises errors with `longjmp`, which must not pass over a Rust frame that owns anything. So no Lua
+//! call that Rust makes can raise one:
+//!
+//! - [`Stack`] offers only raw operations, whose operands it checks, and protected calls.
+//! - The allocator refuses nothing while Rust runs. [`Stack`] compares with the limit itself.
+//! - No value has a finalizer, so the collector runs no script.
+//!
+//! A [`Native`] returns its error as a value. [`enter`] raises it after everything has been dropped.
+
+mod stack;
+#[deny(unsafe_code)]
+mod values;
+
+use std::alloc::{self, Layout};
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::ptr::{NonNull, null_mut};
+
+use mlua::ffi::{self, lua_State};
+pub use stack::{COMPANION, Handle, Index, REGISTRY, Stack};
+pub use values::{Failure, Location, Native, Raise, Return, Value};
+
+use super::host::Host;
+
+const INSTRUCTIONS_PER_TICK: c_int = 1000;
+
+/// What a finished script may leave for the incremental collector, which only runs while scripts do.
+const TOLERATED_GARBAGE_BYTES: usize = 8 << 20;
+
+/// What the allocator and the callbacks share with the [`Vm`].
+#[derive(Default)]
+struct Shared {
+    used_bytes: Cell<usize>,
+    limit_bytes: Cell<usize>,
+    /// What the last full collection left.
+    live_bytes: Cell<usize>,
+    /// Whether the running code is Lua's own, for which an allocation may fail.
+    may_refuse: Cell<bool>,
+    /// Whether something has been refused since the last full collection.
+    has_refused: Cell<bool>,
+    /// The [`Host`] that [`Stack::call`] has borrowed.
+    host: Cell<*mut c_void>,
+}
+
+pub struct Vm {
+    state: NonNull<lua_State>,
+    shared: NonNull<Shared>,
+}
+
+impl Vm {
+    /// An interpreter with Lua's base, string, table and math libraries.
+    pub fn new() -> Self {
+        let shared = NonNull::from(Box::leak(Box::new(Shared {
+            limit_bytes: usize::MAX.into(),
+            ..Shared::default()
+        })));
+        // SAFETY: `shared` lives until the state is closed. Opening a library fails only for lack of
+        // memory, and none is refused yet.
+        unsafe {
+            let state = ffi::lua_newstate(allocate, shared.as_ptr().cast());
+            for open in [ffi::luaopen_base, ffi::luaopen_string, ffi::luaopen_table, ffi::luaopen_math] {
+                ffi::lua_pushcfunction(state, open);
+                ffi::lua_call(state, 0, 0);
+            }
+            // The one maker of values that can have a finalizer.
+            ffi::lua_pushnil(state);
+            ffi::lua_setglobal(state, c"newproxy".as_ptr());
+            ffi::lua_sethook(state, Some(tick), ffi::LUA_MASKCOUNT, INSTRUCTIONS_PER_TICK);
+            Self { state: NonNull::new(state).expect("no allocation is refused"), shared }
+        }
+    }
+
+    #[inline]
+    fn shared(&self) -> &Shared {
+        // SAFETY: it is freed only by `drop`, and is never borrowed mutably.
+        unsafe { self.shared.as_ref() }
+    }
+
+    /// The main stack, as it was left.
+    #[inline]
+    pub fn stack(&mut self) -> Stack<'_> {
+        // SAFETY: no script is running, since that would borrow `self`.
+        unsafe { Stack::outermost(self.state.as_ptr(), self.shared()) }
+    }
+
+    #[inline]
+    pub fn used_bytes(&self) -> usize {
+        self.shared().used_bytes.get()
+    }
+
+    /// At most 2 GiB counts: within that, no table or token reaches a size at which Lua gives up.
+    #[inline]
+    pub fn set_limit(&mut self, bytes: usize) {
+        self.shared().limit_bytes.set(bytes.min(1 << 31));
+    }
+
+    /// Frees the garbage if there may be much of it.
+    #[inline]
+    pub fn tidy(&mut self) {
+        let shared = self.shared();
+        if self.used_bytes() > 2 * shared.live_bytes.get() + TOLERATED_GARBAGE_BYTES || shared.is_crowded() {
+            self.stack().collect_garbage();
+        }
+    }
+
+    /// Undoes what a script did with `collectgarbage`.
+    pub fn reset_collector(&mut self) {
+        for (setting, value) in
+            [(ffi::LUA_GCSETPAUSE, 200), (ffi::LUA_GCSETSTEPMUL, 200), (ffi::LUA_GCRESTART, 0)]
+        {
+            // SAFETY: these only set a field of the state.
+            unsafe { ffi::lua_gc(self.state.as_ptr(), setting, value) };
+        }
+    }
+}
+
+impl Drop for Vm {
+    fn drop(&mut self) {
+        // SAFETY: both came from `new`, and the state is the last user of `shared`.
+        unsafe {
+            ffi::lua_close(self.state.as_ptr());
+            drop(Box::from_raw(self.shared.as_ptr()));
+        }
+    }
+}
+
+impl Shared {
+    /// # Safety
+    /// `state` belongs to a [`Vm`] that outlives `'a`.
+    #[inline(always)]
+    unsafe fn of<'a>(state: *mut lua_State) -> &'a Self {
+        let mut shared = null_mut();
+        // SAFETY: `Vm::new` gave the allocator this pointer.
+        unsafe {
+            ffi::lua_getallocf(state, &mut shared);
+            &*shared.cast()
+        }
+    }
+
+    /// Whether half of the room that the last full collection left is gone, or all. Lua 5.1 does not collect when
+    /// an allocation fails, so garbage has to go before then.
+    #[inline]
+    fn is_crowded(&self) -> bool {
+        let live_bytes = self.live_bytes.get();
+        self.has_refused.get()
+            || self.used_bytes.get() > live_bytes.midpoint(self.limit_bytes.get().max(live_bytes))
+    }
+}
+
+unsafe extern "C" fn allocate(
+    shared: *mut c_void,
+    block: *mut c_void,
+    old_len: usize,
+    len: usize,
+) -> *mut c_void {
+    // SAFETY: `Vm::new` gave Lua this pointer.
+    let shared = unsafe { &*shared.cast::<Shared>() };
+    let used_bytes = (shared.used_bytes.get() - old_len).saturating_add(len);
+    if len > old_len && used_bytes > shared.limit_bytes.get() && shared.may_refuse.get() {
+        shared.has_refused.set(true);
+        return null_mut();
+    }
+    shared.used_bytes.set(used_bytes);
+    let layout = |len| Layout::from_size_align(len, align_of::<f64>()).expect("the limit is far lower");
+    // SAFETY: Lua passes a block of ours with its length, or null with zero. No request is for zero bytes.
+    let block = unsafe {
+        match (old_len, len) {
+            (0, 0) => return null_mut(),
+            (_, 0) => {
+                alloc::dealloc(block.cast(), layout(old_len));
+                return null_mut();
+            }
+            (0, _) => alloc::alloc(layout(len)),
+            _ => alloc::realloc(block.cast(), layout(old_len), layout(len).size()),
+        }
+    };
+    if block.is_null() {
+        alloc::handle_alloc_error(layout(len));
+    }
+    block.cast()
+}
+
+/// Runs Rust code on behalf of a script.
+///
+/// # Safety
+/// Lua has just called a native, or else a hook, on `state`.
+#[inline(always)]
+unsafe fn in_rust<T>(
+    state: *mut lua_State,
+    is_native: bool,
+    work: impl FnOnce(&mut Stack<'_>, &mut Host<'_, '_>) -> T,
+) -> T {
+    // SAFETY: Lua code runs only inside `Stack::call`, which lends its host for that long. `work` accepts
+    // any lifetimes, so it can keep nothing of the host's nor put anything short-lived into it.
+    unsafe {
+        let shared = Shared::of(state);
+        shared.may_refuse.set(false);
+        let result = work(&mut Stack::in_call(state, shared, is_native), &mut *shared.host.get().cast());
+        shared.may_refuse.set(true);
+        result
+    }
+}
+
+/// How a native ends, in a form that owns nothing.
+#[derive(Clone, Copy)]
+enum Exit {
+    Values(Index),
+    Delegate,
+    Raise,
+    RaiseForArgument(Index),
+    RaiseMemory,
+}
+
+/// The C function behind every native.
+unsafe extern "C-unwind" fn enter(state: *mut lua_State) -> c_int {
+    // SAFETY: `Stack::push_closure` made this closure, with a `Native` as its first upvalue and a
+    // companion that needs no upvalues of its own. When Lua jumps, this frame holds only `Copy` values.
+    unsafe {
+        let native: Native = std::mem::transmute(ffi::lua_touserdata(state, ffi::lua_upvalueindex(1)));
+        let exit = in_rust(state, true, |stack, host| {
+            let result = native(stack, host);
+            stack.prepare_exit(result)
+        });
+        match exit {
+            Exit::Values(count) => count,
+            Exit::Delegate => ffi::lua_tocfunction(state, COMPANION).map_or(0, |original| original(state)),
+            Exit::Raise => ffi::lua_error(state),
+            Exit::RaiseForArgument(at) => ffi::luaL_argerror(state, at, ffi::lua_tostring(state, -1)),
+            Exit::RaiseMemory => raise_memory_error(state),
+        }
+    }
+}
+
+/// The instruction hook. It stops a script with a memory error, since any other kind would run the
+/// script's own handler, and with hooks off.
+unsafe extern "C-unwind" fn tick(state: *mut lua_State, _: *mut ffi::lua_Debug) {
+    // SAFETY: a hook may use the stack and raise errors. When Lua jumps, this frame holds nothing.
+    unsafe {
+        let must_stop = in_rust(state, false, |stack, host| {
+            if Shared::of(state).is_crowded() {
+                stack.collect_garbage();
+            }
+            host.must_stop(stack)
+        });
+        // From now on every instruction fails, so `pcall` gains nothing.
+        let interval = if must_stop { 1 } else { INSTRUCTIONS_PER_TICK };
+        ffi::lua_sethook(state, Some(tick), ffi::LUA_MASKCOUNT, interval);
+        if must_stop {
+            raise_memory_error(state);
+        }
+    }
+}
+
+/// # Safety
+/// As for `lua_error`, and allocations may be refused.
+unsafe fn raise_memory_error(state: *mut lua_State) -> ! {
+    // SAFETY: the caller's promise. The size is past any limit.
+    unsafe { ffi::lua_newuserdata(state, usize::MAX / 2) };
+    unreachable!("the allocator refuses")
+}

@@ -1,0 +1,472 @@
+//! Lua's stack, with every index and operand checked. A misuse panics; a script cannot cause one.
+
+use std::ffi::{CStr, c_int};
+use std::ptr::null_mut;
+
+use mlua::ffi::{self, lua_State};
+
+use super::{Exit, Failure, Host, Location, Native, Raise, Return, Shared, Value, enter};
+
+/// A place on the stack, from 1, or one of the two constants.
+pub type Index = c_int;
+
+/// A table that scripts cannot reach. Its integer keys belong to [`Handle`]s.
+pub const REGISTRY: Index = ffi::LUA_REGISTRYINDEX;
+
+/// The value that the running native was made with.
+pub const COMPANION: Index = ffi::lua_upvalueindex(2);
+
+/// Always free above the top, for calls that need a little room while they work.
+const SPARE_SLOTS: Index = 3;
+
+/// Keeps a value alive until it is given to [`Stack::release`].
+#[derive(Clone, Copy)]
+pub struct Handle(c_int);
+
+pub struct Stack<'a> {
+    state: *mut lua_State,
+    shared: &'a Shared,
+    /// The strings among the arguments stay where they are, so they can be borrowed for `'a`.
+    arg_count: Index,
+    /// Nothing up to here may be popped.
+    floor: Index,
+    top: Index,
+    /// Lua has promised room up to here.
+    room: Index,
+    is_walking: bool,
+    is_native: bool,
+}
+
+impl<'a> Stack<'a> {
+    /// # Safety
+    /// `state` is the idle main thread of the interpreter of `shared`, and has no other user for `'a`.
+    #[inline]
+    pub(super) unsafe fn outermost(state: *mut lua_State, shared: &'a Shared) -> Self {
+        // SAFETY: the caller's promise.
+        let top = unsafe { ffi::lua_gettop(state) };
+        let room = ffi::LUA_MINSTACK.max(top + SPARE_SLOTS);
+        Self { state, shared, arg_count: 0, floor: 0, top, room, is_walking: false, is_native: false }
+    }
+
+    /// # Safety
+    /// Lua has just called a native, or else a hook, on `state`, which returns after `'a`.
+    #[inline(always)]
+    pub(super) unsafe fn in_call(state: *mut lua_State, shared: &'a Shared, is_native: bool) -> Self {
+        // SAFETY: the caller's promise.
+        let top = unsafe { ffi::lua_gettop(state) };
+        let room = top + ffi::LUA_MINSTACK;
+        Self { state, shared, arg_count: top, floor: top, top, room, is_walking: false, is_native }
+    }
+
+    #[inline]
+    pub fn arg_count(&self) -> Index {
+        self.arg_count
+    }
+
+    #[inline]
+    pub fn top(&self) -> Index {
+        self.top
+    }
+
+    /// Fails unless scripts may use this much more memory.
+    #[inline(always)]
+    pub fn afford(&self, bytes: usize) -> Result<(), Raise> {
+        if self.shared.used_bytes.get().saturating_add(bytes) > self.shared.limit_bytes.get() {
+            self.shared.has_refused.set(true);
+            return Err(Raise::Memory);
+        }
+        Ok(())
+    }
+
+    pub fn collect_garbage(&mut self) {
+        // SAFETY: there are no finalizers to run, and no allocation is refused.
+        unsafe { ffi::lua_gc(self.state, ffi::LUA_GCCOLLECT, 0) };
+        self.shared.has_refused.set(false);
+        self.shared.live_bytes.set(self.shared.used_bytes.get());
+    }
+
+    #[inline(always)]
+    fn checked(&self, at: Index) -> Index {
+        assert!((1..=self.top).contains(&at) || at == REGISTRY || (at == COMPANION && self.is_native));
+        at
+    }
+
+    #[inline(always)]
+    fn checked_table(&self, at: Index) -> Index {
+        // SAFETY: the index is checked.
+        assert!(unsafe { ffi::lua_type(self.state, self.checked(at)) } == ffi::LUA_TTABLE);
+        at
+    }
+
+    /// # Safety
+    /// A string at `at` stays there for `'v`.
+    #[inline(always)]
+    unsafe fn read<'v>(&self, at: Index) -> Value<'v> {
+        // SAFETY: the index is checked, each value is read as its own type, and Lua never moves a string.
+        unsafe {
+            match ffi::lua_type(self.state, self.checked(at)) {
+                ffi::LUA_TSTRING => {
+                    let mut len = 0;
+                    let start = ffi::lua_tolstring(self.state, at, &mut len);
+                    Value::String(std::slice::from_raw_parts(start.cast(), len))
+                }
+                ffi::LUA_TNUMBER => Value::Number(ffi::lua_tonumber(self.state, at)),
+                ffi::LUA_TBOOLEAN => Value::Bool(ffi::lua_toboolean(self.state, at) != 0),
+                ffi::LUA_TTABLE => Value::Table,
+                ffi::LUA_TFUNCTION => Value::Function,
+                ffi::LUA_TTHREAD => Value::Thread,
+                ffi::LUA_TLIGHTUSERDATA => Value::Null,
+                _ => Value::Nil,
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, at: Index) -> Value<'_> {
+        // SAFETY: whatever removes a value borrows `self` mutably.
+        unsafe { self.read(at) }
+    }
+
+    /// Nil if there are fewer.
+    #[inline(always)]
+    pub fn arg(&self, at: Index) -> Value<'a> {
+        // SAFETY: no string among the arguments is ever removed.
+        if (1..=self.arg_count).contains(&at) { unsafe { self.read(at) } } else { Value::Nil }
+    }
+
+    /// An argument that is a string or a number, which becomes a string.
+    pub fn text_arg(&mut self, at: Index) -> Option<&'a [u8]> {
+        if let Value::Number(_) = self.arg(at) {
+            // SAFETY: the argument exists, and no allocation is refused.
+            unsafe { ffi::lua_tolstring(self.state, at, null_mut()) };
+        }
+        if let Value::String(text) = self.arg(at) { Some(text) } else { None }
+    }
+
+    /// A number, or a string that spells one.
+    pub fn number(&self, at: Index) -> Option<f64> {
+        // SAFETY: the index is checked, and neither call changes the value.
+        unsafe {
+            (ffi::lua_isnumber(self.state, self.checked(at)) != 0).then(|| ffi::lua_tonumber(self.state, at))
+        }
+    }
+
+    /// Accounts for a value that the caller is about to push.
+    #[inline(always)]
+    fn claim_slot(&mut self) -> Result<(), Raise> {
+        if self.top + SPARE_SLOTS >= self.room {
+            self.grow()?;
+        }
+        self.top += 1;
+        Ok(())
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Result<(), Raise> {
+        // SAFETY: this reports failure instead of raising it.
+        if unsafe { ffi::lua_checkstack(self.state, 2 * SPARE_SLOTS) } == 0 {
+            return Err(Raise::located("stack overflow"));
+        }
+        self.room = self.top + 2 * SPARE_SLOTS;
+        Ok(())
+    }
+
+    /// Accounts for values that the caller is about to pop.
+    #[inline(always)]
+    fn yield_slots(&mut self, count: Index) {
+        assert!((0..=self.top - self.floor).contains(&count));
+        self.top -= count;
+    }
+
+    #[inline(always)]
+    pub fn truncate(&mut self, top: Index) {
+        self.yield_slots(self.top - top);
+        // SAFETY: this is no higher than it was.
+        unsafe { ffi::lua_settop(self.state, top) };
+    }
+
+    #[inline(always)]
+    pub fn pop(&mut self) {
+        self.truncate(self.top - 1);
+    }
+
+    /// Pushes nil, a boolean, a number, a string or null.
+    #[inline(always)]
+    pub fn push(&mut self, value: Value<'_>) -> Result<(), Raise> {
+        if let Value::String(text) = value {
+            self.afford(text.len())?;
+        }
+        self.claim_slot()?;
+        // SAFETY: there is a slot, and no allocation is refused.
+        unsafe {
+            match value {
+                Value::Nil => ffi::lua_pushnil(self.state),
+                Value::Bool(value) => ffi::lua_pushboolean(self.state, value.into()),
+                Value::Number(value) => ffi::lua_pushnumber(self.state, value),
+                Value::String(text) => ffi::lua_pushlstring_(self.state, text.as_ptr().cast(), text.len()),
+                Value::Null => ffi::lua_pushlightuserdata(self.state, null_mut()),
+                Value::Table | Value::Function | Value::Thread => unreachable!("not a plain value"),
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn push_copy(&mut self, at: Index) -> Result<(), Raise> {
+        self.checked(at);
+        self.claim_slot()?;
+        // SAFETY: the index is checked, and there is a slot.
+        unsafe { ffi::lua_pushvalue(self.state, at) };
+        Ok(())
+    }
+
+    /// Pushes an empty table with room for this many items and fields, and gives its place.
+    #[inline(always)]
+    pub fn push_table(&mut self, items: usize, fields: u8) -> Result<Index, Raise> {
+        self.afford(items.saturating_mul(16))?;
+        self.claim_slot()?;
+        // SAFETY: there is a slot, and no allocation is refused. What can be afforded fits an `int`.
+        unsafe { ffi::lua_createtable(self.state, items.min(1 << 26) as c_int, fields.into()) };
+        Ok(self.top)
+    }
+
+    /// Replaces the value on top with a function that has it as its [`COMPANION`].
+    pub fn push_closure(&mut self, native: Native) {
+        assert!(self.top > self.floor);
+        // SAFETY: there are spare slots, and no allocation is refused.
+        unsafe {
+            assert!(ffi::lua_getupvalue(self.state, self.top, 1).is_null(), "a delegate has no upvalues");
+            ffi::lua_pushlightuserdata(self.state, native as *mut _);
+            ffi::lua_insert(self.state, self.top);
+            ffi::lua_pushcclosure(self.state, enter, 2);
+        }
+    }
+
+    /// Pushes `table[position]`, without metamethods like all that follow.
+    #[inline(always)]
+    pub fn push_item(&mut self, table: Index, position: i32) -> Result<Value<'_>, Raise> {
+        self.checked_table(table);
+        self.claim_slot()?;
+        // SAFETY: it is a table, and there is a slot.
+        unsafe { ffi::lua_rawgeti_(self.state, table, position) };
+        Ok(self.get(self.top))
+    }
+
+    /// Replaces the key on top with its value in the table.
+    #[inline(always)]
+    pub fn look_up(&mut self, table: Index) -> Value<'_> {
+        assert!(self.top > self.floor);
+        // SAFETY: it is a table, and the key may be replaced.
+        unsafe { ffi::lua_rawget_(self.state, self.checked_table(table)) };
+        self.get(self.top)
+    }
+
+    /// Pops a value into `table[position]`.
+    #[inline(always)]
+    pub fn set_item(&mut self, table: Index, position: i32) -> Result<(), Raise> {
+        self.checked_table(table);
+        assert!(!self.is_walking);
+        self.yield_slots(1);
+        // SAFETY: it is a table, there is a value, and no allocation is refused.
+        unsafe { ffi::lua_rawseti_(self.state, table, position) };
+        self.afford(0)
+    }
+
+    /// Pops a value and the key under it into the table.
+    #[inline(always)]
+    pub fn set(&mut self, table: Index) -> Result<(), Raise> {
+        match self.get(self.top - 1) {
+            Value::Nil => return Err(self.raise(b"table index is nil")),
+            Value::Number(key) if key.is_nan() => return Err(self.raise(b"table index is NaN")),
+            _ => assert!(!self.is_walking),
+        }
+        self.checked_table(table);
+        self.yield_slots(2);
+        // SAFETY: it is a table, the key is a valid one, and no allocation is refused.
+        unsafe { ffi::lua_rawset(self.state, table) };
+        self.afford(0)
+    }
+
+    /// Lua's `#`.
+    pub fn len(&self, table: Index) -> usize {
+        // SAFETY: it is a table.
+        unsafe { ffi::lua_objlen(self.state, self.checked_table(table)) }
+    }
+
+    /// Gives `visit` the place of each key, whose value is in the next. It may change no table.
+    #[inline]
+    pub fn for_each(
+        &mut self,
+        table: Index,
+        mut visit: impl FnMut(&mut Self, Index) -> Result<(), Raise>,
+    ) -> Result<(), Raise> {
+        self.checked_table(table);
+        self.push(Value::Nil)?;
+        let (key, outer) = (self.top, (self.floor, self.is_walking));
+        (self.floor, self.is_walking) = (key, true);
+        let mut result = Ok(());
+        // SAFETY: there is a spare slot. The floor guards the table and the key, and the key stays in
+        // the table because nothing is set or called during a walk.
+        while result.is_ok() && unsafe { ffi::lua_next(self.state, table) } != 0 {
+            self.top = key + 1;
+            result = visit(self, key);
+            self.truncate(key);
+        }
+        (self.floor, self.is_walking) = outer;
+        self.truncate(key - 1);
+        result
+    }
+
+    /// Pushes a value's metatable, or nil.
+    pub fn push_metatable(&mut self, at: Index) -> Result<Value<'_>, Raise> {
+        self.checked(at);
+        self.claim_slot()?;
+        // SAFETY: the index is checked, and one of the two fills the slot.
+        unsafe {
+            if ffi::lua_getmetatable(self.state, at) == 0 {
+                ffi::lua_pushnil(self.state);
+            }
+        }
+        Ok(self.get(self.top))
+    }
+
+    /// Pops a table to be the metatable of another.
+    pub fn set_metatable(&mut self, table: Index) {
+        self.checked_table(table);
+        self.checked_table(self.top);
+        self.yield_slots(1);
+        // SAFETY: both are tables.
+        unsafe { ffi::lua_setmetatable(self.state, table) };
+    }
+
+    /// Pops a table to stand in for an argument that is one.
+    pub fn replace_table_arg(&mut self, at: Index) {
+        assert!(self.arg(at) == Value::Table && !self.is_walking);
+        self.checked_table(self.top);
+        self.yield_slots(1);
+        // SAFETY: no string is removed.
+        unsafe { ffi::lua_replace(self.state, at) };
+    }
+
+    /// Pops a table to be the globals of all that is compiled from now on.
+    pub fn set_globals(&mut self) {
+        self.checked_table(self.top);
+        self.yield_slots(1);
+        // SAFETY: it is a table.
+        unsafe { ffi::lua_replace(self.state, ffi::LUA_GLOBALSINDEX) };
+    }
+
+    /// Pops a value into the registry.
+    pub fn keep(&mut self) -> Handle {
+        assert!(!self.is_walking);
+        self.yield_slots(1);
+        // SAFETY: there is a value and a spare slot, and no allocation is refused.
+        Handle(unsafe { ffi::luaL_ref(self.state, REGISTRY) })
+    }
+
+    #[inline(always)]
+    pub fn push_kept(&mut self, handle: Handle) -> Result<(), Raise> {
+        self.claim_slot()?;
+        // SAFETY: the registry is a table, and there is a slot.
+        unsafe { ffi::lua_rawgeti_(self.state, REGISTRY, handle.0) };
+        Ok(())
+    }
+
+    pub fn release(&mut self, handle: Handle) {
+        assert!(!self.is_walking);
+        // SAFETY: there is a spare slot, and no allocation is refused.
+        unsafe { ffi::luaL_unref(self.state, REGISTRY, handle.0) };
+    }
+
+    /// Pushes the function that `source` compiles to, or the error. Bytecode is not source.
+    pub fn compile(&mut self, source: &[u8], name: &CStr) -> Result<(), Failure> {
+        let source = if source.starts_with(&ffi::LUA_SIGNATURE[..1]) { b"\x01" } else { source };
+        self.claim_slot().map_err(|_| Failure::Memory)?;
+        // SAFETY: there is a slot, and the parser runs protected.
+        self.in_lua(|state| unsafe {
+            ffi::luaL_loadbuffer(state, source.as_ptr().cast(), source.len(), name.as_ptr())
+        })
+    }
+
+    /// Replaces a function and the arguments above it with its first result, or the error as the function
+    /// at `handler` has left it.
+    #[inline]
+    pub fn call(&mut self, function: Index, handler: Index, host: &mut Host<'_, '_>) -> Result<(), Failure> {
+        assert!(function > self.floor && self.checked(handler) > 0 && handler < function && !self.is_walking);
+        let arg_count = self.top - function;
+        self.yield_slots(arg_count);
+        let outer_host = self.shared.host.replace(std::ptr::from_mut(host).cast());
+        // SAFETY: the indexes are checked, the call is protected, and `host` stays borrowed throughout.
+        let result = self.in_lua(|state| unsafe { ffi::lua_pcall(state, arg_count, 1, handler) });
+        self.shared.host.set(outer_host);
+        result
+    }
+
+    #[inline(always)]
+    fn in_lua(&mut self, protected: impl FnOnce(*mut lua_State) -> c_int) -> Result<(), Failure> {
+        self.shared.may_refuse.set(true);
+        let status = protected(self.state);
+        self.shared.may_refuse.set(false);
+        match status {
+            ffi::LUA_OK => Ok(()),
+            ffi::LUA_ERRMEM => Err(Failure::Memory),
+            _ => Err(Failure::Error),
+        }
+    }
+
+    /// Where a function is: the running one at level 0, its caller at 1.
+    pub fn location(&self, level: i32) -> Option<Location> {
+        // SAFETY: the record is plain data, which these calls fill in; `source` is then a C string.
+        unsafe {
+            let mut frame: ffi::lua_Debug = std::mem::zeroed();
+            let exists = ffi::lua_getstack(self.state, level, &mut frame) != 0
+                && ffi::lua_getinfo(self.state, c"Sl".as_ptr(), &mut frame) != 0;
+            exists.then(|| Location {
+                source: CStr::from_ptr(frame.source).to_bytes().into(),
+                line: frame.currentline,
+            })
+        }
+    }
+
+    /// An error that is just this text.
+    #[cold]
+    pub fn raise(&mut self, message: &[u8]) -> Raise {
+        self.push(Value::String(message)).err().unwrap_or(Raise::Top)
+    }
+
+    /// Moves what a native's result owns onto the stack.
+    #[inline(always)]
+    pub(super) fn prepare_exit(&mut self, result: Result<Return, Raise>) -> Exit {
+        match result {
+            Ok(Return::Values(count)) => {
+                assert!((0..=self.top).contains(&count));
+                Exit::Values(count)
+            }
+            Ok(Return::Delegate) => {
+                self.truncate(self.arg_count);
+                Exit::Delegate
+            }
+            Err(raise) => self.prepare_raise(raise),
+        }
+    }
+
+    #[cold]
+    fn prepare_raise(&mut self, raise: Raise) -> Exit {
+        let (exit, message) = match raise {
+            Raise::Top if self.top > 0 => return Exit::Raise,
+            Raise::Top | Raise::Memory => return Exit::RaiseMemory,
+            Raise::Located(message) => (Exit::Raise, message),
+            Raise::Argument(at, message) => (Exit::RaiseForArgument(at), message.into_bytes()),
+        };
+        self.truncate(self.arg_count);
+        // SAFETY: a C function has twenty slots above its arguments, and no allocation is refused.
+        unsafe {
+            ffi::luaL_where(self.state, 1);
+            ffi::lua_pushlstring_(self.state, message.as_ptr().cast(), message.len());
+            if let Exit::Raise = exit {
+                ffi::lua_concat(self.state, 2);
+            }
+        }
+        exit
+    }
+}
