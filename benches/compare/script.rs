@@ -199,7 +199,10 @@ struct Word<'a> {
 
 fn unroll(script: &str) -> Result<Vec<Word<'_>>> {
     let mut words = Vec::new();
-    let mut texts = script.split_whitespace();
+    let mut texts = script.split('`').enumerate().flat_map(|(at, part)| match at % 2 {
+        0 => part.split_whitespace().collect(),
+        _ => vec![part],
+    });
     while let Some(text) = texts.next() {
         if let Some(turns) = text.strip_suffix("*(") {
             let group: Vec<_> = texts.by_ref().take_while(|&text| text != ")").collect();

@@ -18,6 +18,7 @@ mod pubsub;
 mod requests;
 #[cfg(target_os = "linux")]
 mod resources;
+mod scripts;
 mod slowlog;
 
 const KB: usize = 1 << 10;

@@ -6,6 +6,7 @@ mod collections;
 mod memory;
 mod persistence;
 mod pubsub;
+mod scripting;
 mod strings;
 
 use std::time::Duration;
@@ -26,6 +27,7 @@ fn all() -> Vec<Suite> {
         Suite::new("collection-memory", vec![], memory::collections()),
         Suite { is_survey: true, ..Suite::new("breadth", breadth::rows(), vec![]).paced(3, 20) },
         Suite::new("pubsub", vec![], pubsub::scenarios()),
+        Suite::new("applications", scripting::rows(), vec![]),
         // Long rounds, so that each one holds a sync of the log.
         Suite::new("persistence", persistence::rows(), persistence::scenarios()).paced(3, 1000),
     ]

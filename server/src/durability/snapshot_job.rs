@@ -50,7 +50,10 @@ impl Preamble {
         let libraries: Vec<_> =
             server.scripting.libraries.iter().map(|library| library.source.clone()).collect();
         Self {
-            version: Version::lowest(store.has_field_deadlines(), store.has_streams() || !libraries.is_empty()),
+            version: Version::lowest(
+                store.has_field_deadlines(),
+                store.has_streams() || !libraries.is_empty(),
+            ),
             libraries,
             compresses: server.config.rdbcompression,
             unix_secs: store.now_ms() / 1000,

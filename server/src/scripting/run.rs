@@ -1,6 +1,7 @@
 //! Runs a script or function for a client, and replies.
 
 use slabline_protocol::Version;
+use slabline_storage::Store;
 
 use super::convert::Replier;
 use super::host::{Host, Run, Task};
@@ -33,8 +34,7 @@ pub fn run(cx: &mut Context<'_>, call: &Call<'_>) -> Outcome {
         }
         flags |= Flags::NO_WRITES;
     }
-    let must_not_grow =
-        !flags.contains(Flags::ALLOW_OOM) && cx.store.excess_bytes() > 0 && !cx.store.can_evict();
+    let must_not_grow = !flags.contains(Flags::ALLOW_OOM) && is_memory_full(cx.store, call.request);
     if must_not_grow && may_write {
         return Err(Error::OUT_OF_MEMORY);
     }
@@ -64,6 +64,15 @@ pub fn run(cx: &mut Context<'_>, call: &Call<'_>) -> Outcome {
     cx.server.scripting.running = None;
     cx.server.scripting.interpreter(call.is_function, &cx.server.config).0.put_back(sandbox);
     outcome
+}
+
+/// Whether the dispatcher would have refused a plain write of this size, after evicting what it could.
+#[inline]
+fn is_memory_full(store: &Store, request: &[&[u8]]) -> bool {
+    let limit_bytes = store.settings().memory_limit_bytes;
+    limit_bytes != usize::MAX
+        && (request.iter().map(|arg| arg.len()).sum::<usize>() > limit_bytes
+            || (store.excess_bytes() > 0 && !store.can_evict()))
 }
 
 #[inline]

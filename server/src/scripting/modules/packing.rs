@@ -40,6 +40,8 @@ struct Format<'a> {
     rest: &'a [u8],
     is_big_endian: bool,
     alignment: usize,
+    /// `struct.size` passes over letters and digits that mean nothing.
+    is_lenient: bool,
 }
 
 impl<'a> Format<'a> {
@@ -48,6 +50,7 @@ impl<'a> Format<'a> {
             rest: before_nul(stack.expect_text(1)?),
             is_big_endian: cfg!(target_endian = "big"),
             alignment: 1,
+            is_lenient: false,
         })
     }
 
@@ -105,6 +108,7 @@ impl<'a> Format<'a> {
                 alignment if alignment.is_power_of_two() => self.alignment = alignment,
                 other => return Err(Raise::located(format!("alignment {other} is not a power of 2"))),
             },
+            _ if self.is_lenient && option.is_ascii_alphanumeric() => {}
             _ => return Err(Raise::Argument(1, format!("invalid format option '{}'", char::from(option)))),
         }
         Ok(())
@@ -195,7 +199,7 @@ fn unpack(stack: &mut Stack<'_>) -> Result<Return, Raise> {
 }
 
 fn size(stack: &mut Stack<'_>) -> Result<Return, Raise> {
-    let (mut format, mut total) = (Format::of(stack)?, 0);
+    let (mut format, mut total) = (Format { is_lenient: true, ..Format::of(stack)? }, 0);
     while let Some(Field { kind, len, gap }) = format.next(total)? {
         match (kind, len) {
             (Kind::Terminated, _) => return Err(Raise::Argument(1, "option 's' has no fixed size".into())),

@@ -1,0 +1,106 @@
+//! Scripts that run for long, and functions in snapshots.
+
+use slabline_test_support::{Client, Reply, Server, wait_until};
+
+fn is_error(reply: &Reply, code: &str) -> bool {
+    matches!(reply, Reply::Error(text) if text.starts_with(code.as_bytes()))
+}
+
+/// Sends a request that never ends from one client, and gives that and another once the server is busy.
+fn make_busy(server: &Server, request: &[&str]) -> (Client, Client) {
+    let warnings = || server.output().matches("has passed busy-reply-threshold").count();
+    let (mut runner, earlier) = (server.connect(), warnings());
+    runner.send(request);
+    wait_until("the server is busy", || warnings() > earlier);
+    let mut other = server.connect();
+    assert!(is_error(&other.run("PING"), "BUSY"));
+    (runner, other)
+}
+
+#[test]
+fn no_script_outlives_a_kill() {
+    let server = Server::start("--busy-reply-threshold 5");
+    for script in [
+        "while true do end",
+        "while true do redis.call('GET', 'k') end",
+        "while true do pcall(function() while true do end end) end",
+        "local function spin() while true do end end while true do xpcall(spin, spin) end",
+        "coroutine.resume(coroutine.create(function() while true do end end)) redis.call('SET', 'k', 1)",
+        "local function f(n) if n > 0 then for i = 1, 9 do coroutine.wrap(f)(n - 1) end end end f(50)",
+    ] {
+        let (mut runner, mut other) = make_busy(&server, &["EVAL", script, "0"]);
+        assert!(is_error(&other.run("FUNCTION KILL"), "BUSY"));
+        other.ok("SCRIPT KILL");
+        assert!(
+            is_error(&runner.read(), "ERR Script killed by user with SCRIPT KILL... script: "),
+            "{script}"
+        );
+        assert_eq!(
+            other.call(&["EVAL", "for i = 1, 10 do end return redis.call('EXISTS', 'k')", "0"]),
+            Reply::Int(0)
+        );
+    }
+}
+
+#[test]
+fn a_busy_function_is_shown_and_killed() {
+    let server = Server::start("--busy-reply-threshold 5");
+    server.connect().call(&[
+        "FUNCTION",
+        "LOAD",
+        "#!lua name=l\nredis.register_function('spin', function() while true do end end)",
+    ]);
+    let (mut runner, mut other) = make_busy(&server, &["FCALL", "spin", "0"]);
+    let stats = other.run("FUNCTION STATS");
+    assert_eq!(
+        stats.field("running_script").field("command").items(),
+        ["FCALL", "spin", "0"].map(Reply::bulk)
+    );
+    assert!(is_error(&other.run("SCRIPT KILL"), "BUSY"));
+    other.ok("FUNCTION KILL");
+    assert!(is_error(&runner.read(), "ERR Script killed by user"));
+    assert_eq!(other.run("FUNCTION STATS").field("running_script"), &Reply::NullBulk);
+}
+
+#[test]
+fn a_script_that_has_written_ends_only_with_the_server_and_leaves_no_trace() {
+    let server = Server::start("--busy-reply-threshold 5 --appendonly yes");
+    server.connect().ok("SET before 1");
+    let (_runner, mut other) =
+        make_busy(&server, &["EVAL", "redis.call('SET', 'half', 1) while true do end", "0"]);
+    assert!(is_error(&other.run("SCRIPT KILL"), "UNKILLABLE"));
+    other.send(&["SHUTDOWN", "NOSAVE"]);
+    other.read_to_close();
+    let server = server.restart();
+    assert_eq!(server.connect().run("KEYS *").items(), [Reply::bulk("before")]);
+}
+
+#[test]
+fn no_key_expires_during_a_busy_script() {
+    let server = Server::start("--busy-reply-threshold 1");
+    let script = "redis.call('SET', 'k', 1, 'PX', 1) local start = os.clock() \
+        while os.clock() < start + 0.05 do end return redis.call('PTTL', 'k')";
+    assert_eq!(server.connect().call(&["EVAL", script, "0"]), Reply::Int(1));
+}
+
+#[test]
+fn libraries_are_in_snapshots() {
+    let server = Server::start("--appendonly no");
+    let mut client = server.connect();
+    client.call(&[
+        "FUNCTION",
+        "LOAD",
+        "#!lua name=l\nredis.register_function('one', function() return 1 end)",
+    ]);
+    client.ok("SAVE");
+    assert_eq!(server.restart().connect().run("FCALL one 0"), Reply::Int(1));
+}
+
+#[test]
+fn a_table_that_holds_itself_ends_in_an_error() {
+    let server = Server::start("");
+    let mut client = server.connect();
+    client.send(&["EVAL", "local t = {} t[1] = t return t", "0"]);
+    client.expect(format!("{}-ERR reached lua stack limit\r\n", "*1\r\n".repeat(1000)).as_bytes());
+    client.ping();
+}
