@@ -172,3 +172,25 @@ fn lua_takes_memory_only_between_its_first_use_and_a_flush() {
         assert_eq!(talk.run("INFO memory").text().contains("used_memory_vm_total:0\r\n"), is_unused);
     }
 }
+
+#[test]
+fn commands_in_a_script_never_block_and_wake_others_after_it() {
+    transcript(
+        r#"
+        EVAL "return redis.call('BLPOP', 'l', 0)" 0                            => $-1
+        b> BLPOP l 0                                                           =>
+        EVAL "redis.call('RPUSH', 'l', 'x') return redis.call('LLEN', 'l')" 0  => :1
+        b>                                                                     => *["l", "x"]
+        "#,
+    );
+}
+
+#[test]
+fn sort_gives_a_script_a_set_in_order() {
+    transcript(
+        r#"
+        SADD s b c a
+        EVAL "return redis.call('SORT', 's', 'BY', 'nosort')" 0 => *["a", "b", "c"]
+        "#,
+    );
+}

@@ -3,6 +3,7 @@
 mod command_info;
 mod differential;
 mod exporter;
+mod functions;
 mod persistence;
 mod streams;
 mod tools;

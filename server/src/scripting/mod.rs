@@ -35,6 +35,7 @@ const OUT_OF_MEMORY: Error = Error::fixed("ERR not enough memory: Lua has reache
 pub struct Scripting {
     pub scripts: Scripts,
     pub libraries: Libraries,
+    pub is_running: bool,
     /// The script that is running, once it has made the server busy.
     pub running: Option<Running>,
     random: modules::Random,

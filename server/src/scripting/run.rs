@@ -42,6 +42,7 @@ pub fn run(cx: &mut Context<'_>, call: &Call<'_>) -> Outcome {
     let (interpreter, limit_bytes) = cx.server.scripting.interpreter(call.is_function, &cx.server.config);
     let mut sandbox = interpreter.take(limit_bytes);
     let db = cx.session.db;
+    cx.server.scripting.is_running = true;
     let Sandbox { vm, scratch } = &mut *sandbox;
     scratch.version = Version::Resp2;
     scratch.set_limit(limit_bytes);
@@ -61,7 +62,7 @@ pub fn run(cx: &mut Context<'_>, call: &Call<'_>) -> Outcome {
     }
     sandbox.clear();
     cx.select(db);
-    cx.server.scripting.running = None;
+    (cx.server.scripting.is_running, cx.server.scripting.running) = (false, None);
     cx.server.scripting.interpreter(call.is_function, &cx.server.config).0.put_back(sandbox);
     outcome
 }

@@ -46,6 +46,8 @@ struct Options<'a> {
     order: Order<'a>,
     /// Asked for with a `BY` that names no key.
     is_unsorted: bool,
+    /// A script gets even an unsorted set in order, as in Redis.
+    is_for_script: bool,
     offset: usize,
     count: Option<usize>,
     gets: Vec<Pattern<'a>>,
@@ -102,7 +104,7 @@ impl<'a> Options<'a> {
                 let (ranks, direction) = self.unsorted_range(set.len());
                 return Ok(set.range(ranks, direction).map(|(member, _)| member).collect());
             }
-            Value::Set(set) if self.is_unsorted && self.destination.is_none() => {
+            Value::Set(set) if self.is_unsorted && self.destination.is_none() && !self.is_for_script => {
                 let ranks = self.ranks(set.len());
                 return Ok(set.iter().skip(ranks.start).take(ranks.len()).collect());
             }
@@ -151,7 +153,10 @@ impl<'a> Options<'a> {
 
 fn sort(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let key = args.key()?;
-    let options = Options::parse(args, cx.command.is(WRITE))?;
+    let options = Options {
+        is_for_script: cx.server.scripting.is_running,
+        ..Options::parse(args, cx.command.is(WRITE))?
+    };
     // A frozen view leaves the store free for the lookups of `BY` and `GET`.
     let source = cx.store.get(key).map(Item::to_owned);
     let elements =
