@@ -64,13 +64,9 @@ fn streams_of_the_peers_load() {
 
 #[test]
 fn what_we_lack_is_named() {
-    for (name, message) in [
-        ("redis/array", r#"key "cells": Slabline cannot load an array"#),
-    ] {
-        let error = load(&fixture(&format!("{name}.rdb"))).unwrap_err();
-        assert!(matches!(*error.kind, ErrorKind::Unsupported(_)));
-        assert!(error.to_string().ends_with(message), "{error}");
-    }
+    let error = load(&fixture("redis/array.rdb")).unwrap_err();
+    assert!(matches!(*error.kind, ErrorKind::Unsupported(_)));
+    assert!(error.to_string().ends_with(r#"key "cells": Slabline cannot load an array"#), "{error}");
 }
 
 #[test]
