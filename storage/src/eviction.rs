@@ -102,7 +102,8 @@ impl Store {
     }
 
     pub fn can_evict(&self) -> bool {
-        self.keyspaces.iter().any(|keyspace| keyspace.evictable(self.common.settings.policy) > 0)
+        !self.common.keeps_all_keys
+            && self.keyspaces.iter().any(|keyspace| keyspace.evictable(self.common.settings.policy) > 0)
     }
 
     /// Comes before a write of about `write_bytes`. It evicts for a bounded time, leaving any further excess
@@ -126,7 +127,7 @@ impl Store {
     /// Evicts a few keys, if the store is over its limit; says whether it was.
     pub(crate) fn evict_step(&mut self) -> Result<bool, OutOfMemory> {
         for evicted in 0..4 * EVICTIONS_PER_BATCH {
-            if self.excess_bytes() == 0 {
+            if self.excess_bytes() == 0 || self.common.keeps_all_keys {
                 return Ok(evicted > 0);
             }
             self.evict_one()?;

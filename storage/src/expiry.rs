@@ -14,7 +14,8 @@ const BATCH_LEN: usize = 64;
 impl Keyspace {
     /// Works off some of the wheel's due entries. False if there are none.
     pub(crate) fn expire_step(&mut self, common: &mut Common) -> bool {
-        if self.wheel.next_fire_ms().is_none_or(|fire_ms| fire_ms > common.expiry_ms) {
+        if common.keeps_all_keys || self.wheel.next_fire_ms().is_none_or(|fire_ms| fire_ms > common.expiry_ms)
+        {
             return false;
         }
         let mut due = Vec::with_capacity(BATCH_LEN);

@@ -112,10 +112,24 @@ impl Keyspace {
     /// Finds a key, first removing it, or its fields, if they have expired.
     #[inline(always)]
     pub fn find_live(&mut self, key: Key<'_>, common: &mut Common) -> Option<Place> {
+        self.find_not_due::<false>(key, common)
+    }
+
+    /// As [`Self::find_live`], but while all keys are kept, one that has anything due is just not found.
+    #[inline(always)]
+    pub fn find_to_read(&mut self, key: Key<'_>, common: &mut Common) -> Option<Place> {
+        self.find_not_due::<true>(key, common)
+    }
+
+    #[inline(always)]
+    fn find_not_due<const READS: bool>(&mut self, key: Key<'_>, common: &mut Common) -> Option<Place> {
         loop {
             let (place, item) = self.find_item(key)?;
             if !item.is_due(common.expiry_ms) {
                 return Some(place);
+            }
+            if READS && common.keeps_all_keys {
+                return None;
             }
             self.expire_due(key, usize::MAX, common);
         }

@@ -12,6 +12,7 @@ mod heap;
 mod index;
 mod item;
 mod journal;
+mod keeping;
 mod key;
 mod keyspace;
 mod largest;

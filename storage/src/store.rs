@@ -50,6 +50,7 @@ pub(crate) struct Common {
     /// Deadlines before this have passed. It is the time, except while expiry is paused.
     pub expiry_ms: i64,
     pub expiry_paused: bool,
+    pub keeps_all_keys: bool,
     pub counts_as_use: bool,
     pub created_since_tick: usize,
     pub settings: Settings,
@@ -92,6 +93,8 @@ pub struct Store {
     pub(crate) common: Common,
     pub(crate) pool: Pool,
     pub(crate) next_maintained: usize,
+    /// While all keys are kept, a copy of the last hash that was read with expired fields, without them.
+    pub(crate) stand_in: Option<Box<Store>>,
     /// Sums over the databases that are not selected, and so cannot change.
     other_memory_bytes: usize,
     other_slack_bytes: usize,
@@ -105,6 +108,7 @@ impl Store {
             flushed: Vec::new(),
             pool: Pool::default(),
             next_maintained: 0,
+            stand_in: None,
             other_memory_bytes: 0,
             other_slack_bytes: 0,
         }
@@ -292,13 +296,20 @@ impl Store {
     #[inline(always)]
     fn look_up(&mut self, key: Key<'_>, touches: bool) -> Option<(Chunk, Item<'_>)> {
         let (keyspace, common) = self.parts();
-        let place = keyspace.find_live(key, common);
-        common.count_lookup(key, place.is_some());
-        let bytes = keyspace.contents.slab.bytes_mut(place?.chunk);
+        let Some(place) = keyspace.find_to_read(key, common) else {
+            if common.keeps_all_keys {
+                return self.look_up_kept(key);
+            }
+            common.count_lookup(key, false);
+            return None;
+        };
+        let (keyspace, common) = self.parts();
+        common.count_lookup(key, true);
+        let bytes = keyspace.contents.slab.bytes_mut(place.chunk);
         if touches && !common.settings.policy.ignores_reads() {
             common.touch(bytes);
         }
-        Some((place?.chunk, Item { chunk: bytes, heap: &keyspace.contents.heap }))
+        Some((place.chunk, Item { chunk: bytes, heap: &keyspace.contents.heap }))
     }
 
     /// Reads a key, which counts as a use of it.
@@ -324,7 +335,7 @@ impl Store {
     #[inline]
     pub fn contains(&mut self, key: Key<'_>) -> bool {
         let (keyspace, common) = self.parts();
-        keyspace.find_live(key, common).is_some()
+        keyspace.find_to_read(key, common).is_some() || (common.keeps_all_keys && self.has_kept(key))
     }
 
     /// Reads a key without any effect: one that has expired is not seen, but not removed either.
@@ -370,15 +381,20 @@ impl Store {
         Entry { keyspace, common, key, place }
     }
 
-    /// Each key is equally likely.
+    /// Each key is equally likely. While all keys are kept and nearly all have expired, it may be one of those.
     pub fn random_item(&mut self) -> Option<Item<'_>> {
         let (keyspace, common) = self.parts();
+        let mut tries_left = 100;
         loop {
             let handle = keyspace.index.random(&mut common.rng)?;
-            if !keyspace.contents.item_at(handle).has_expired(common.expiry_ms) {
+            if tries_left == 0 || !keyspace.contents.item_at(handle).has_expired(common.expiry_ms) {
                 return Some(keyspace.contents.item_at(handle));
             }
-            keyspace.expire(keyspace.place_of(keyspace.contents.hash(handle), handle)?, common);
+            if common.keeps_all_keys {
+                tries_left -= 1;
+            } else {
+                keyspace.expire(keyspace.place_of(keyspace.contents.hash(handle), handle)?, common);
+            }
         }
     }
 
@@ -438,6 +454,9 @@ impl Store {
     }
 
     pub fn swap(&mut self, first: usize, second: usize) {
+        if first == second {
+            return;
+        }
         // Selecting each in turn keeps the sums over the others right.
         let mut exchange = |db, keyspace| {
             self.common.journal.record(Event::Replaced, db, b"");
@@ -445,8 +464,6 @@ impl Store {
         };
         let was_first = exchange(first, Keyspace::default());
         let was_second = exchange(second, was_first);
-        if first != second {
-            exchange(first, was_second);
-        }
+        exchange(first, was_second);
     }
 }

@@ -55,6 +55,7 @@ fn watch_is_tripped_by_expiry_eviction_flushes_and_swaps() {
         ("b> FLUSHALL", "*-1"),
         ("b> SWAPDB 0 1", "*-1"),
         ("b> SWAPDB 2 1", "*[]"),
+        ("b> SWAPDB 0 0", "*[]"),
         ("b> SELECT 1\nb> SET k v\nb> FLUSHDB", "*[]"),
     ] {
         transcript(&format!("SET k v PX 50\nWATCH k\n{cause}\nMULTI\nEXEC => {reply}"));

@@ -54,3 +54,35 @@ fn a_woken_client_is_answered_only_once_its_pop_is_in_the_log() {
     }
     assert_eq!(server.restart().connect().run("LLEN q"), Reply::Int(0));
 }
+
+#[test]
+fn a_pause_ends_on_an_idle_server() {
+    let server = Server::start("");
+    let mut client = server.connect();
+    client.write(b"CLIENT PAUSE 30\r\nPING\r\n");
+    client.expect(b"+OK\r\n+PONG\r\n");
+}
+
+#[test]
+fn a_client_that_leaves_during_a_pause_takes_nothing() {
+    let server = Server::start("");
+    let (mut admin, mut worker) = (server.connect(), server.connect());
+    admin.run("RPUSH q x");
+    admin.ok("CLIENT PAUSE 100000 WRITE");
+    worker.send(&["BLPOP", "q", "0"]);
+    await_blocked(&mut admin, 1);
+    drop(worker);
+    await_blocked(&mut admin, 0);
+    admin.ok("CLIENT UNPAUSE");
+    assert_eq!(admin.run("LPOP q").text(), "x");
+}
+
+#[test]
+fn an_idle_cache_hears_of_writes_and_of_expiry() {
+    let server = Server::start("");
+    let (mut writer, mut cache) = (server.connect(), server.connect());
+    cache.run("HELLO 3");
+    cache.ok("CLIENT TRACKING ON BCAST");
+    writer.ok("SET k v PX 20");
+    cache.expect(&b">2\r\n$10\r\ninvalidate\r\n*1\r\n$1\r\nk\r\n".repeat(2));
+}

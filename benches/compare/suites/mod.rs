@@ -8,6 +8,7 @@ mod persistence;
 mod pubsub;
 mod scripting;
 mod strings;
+mod transactions;
 
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ fn all() -> Vec<Suite> {
         Suite::new("collections", collections::rows(), vec![]),
         Suite::new("collection-memory", vec![], memory::collections()),
         Suite { is_survey: true, ..Suite::new("breadth", breadth::rows(), vec![]).paced(3, 20) },
+        Suite::new("transactions", transactions::rows(), transactions::scenarios()),
         Suite::new("pubsub", vec![], pubsub::scenarios()),
         Suite::new("applications", scripting::rows(), vec![]),
         // Long rounds, so that each one holds a sync of the log.

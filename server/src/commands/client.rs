@@ -5,14 +5,16 @@ use std::io::Write;
 use ahash::AHashMap;
 use slabline_protocol::Reply;
 
+use super::blocking::checked_timeout_ms;
 use super::connection::{DEFAULT_USER, client_name, label, set_no_evict, set_no_touch};
 use super::help::help;
 use super::prelude::*;
 use super::server::ON_ALL_NODES;
+use super::tracking::redirect_id;
 use crate::args::{Keyword, int};
-use crate::engine::{Mode, Server, Session, Topic};
+use crate::engine::{Gates, Mode, Scope, Server, Session, Topic};
 
-const CLIENT: u32 = NO_SCRIPT | ANY_TIME;
+pub const CLIENT: u32 = NO_SCRIPT | ANY_TIME;
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "connection", categories: category::CONNECTION, rows: &[
@@ -43,6 +45,11 @@ pub const FAMILY: Family = Family { group: "connection", categories: category::C
         .doc("5.0.0", "client-id [TIMEOUT|ERROR]", "Ends another connection's wait for a key, as if its time were up or with an error."),
     row("client|reply", 3, CLIENT, set_replies)
         .doc("3.2.0", "<ON|OFF|SKIP>", "Turns this connection's replies on or off, or leaves out the next one."),
+    row("client|pause", -3, ADMIN | CLIENT, pause)
+        .doc("3.0.0", "timeout [WRITE|ALL]",
+            "Holds back all commands, or only writes, for so many milliseconds. No key is removed meanwhile."),
+    row("client|unpause", 2, ADMIN | CLIENT, unpause)
+        .doc("6.2.0", "", "Ends a pause of writes early."),
     row("client|help", 2, ANY_TIME, help).doc("5.0.0", "", "Lists these subcommands."),
 ]};
 
@@ -111,6 +118,26 @@ fn unblock(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     Ok(())
 }
 
+fn pause(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
+    at_most(&args, 2)?;
+    let timeout = args.bytes()?;
+    let gate = match args.keyword().as_deref() {
+        None | Some(b"all") => Gates::ALL_PAUSED,
+        Some(b"write") => Gates::WRITES_PAUSED,
+        Some(_) => return Err(Error::fixed("ERR CLIENT PAUSE mode must be WRITE or ALL")),
+    };
+    let timeout_ms = int(timeout).or(Err(Error::fixed("ERR timeout is not an integer or out of range")))?;
+    cx.pause(gate, checked_timeout_ms(cx, timeout_ms)?);
+    cx.reply.ok();
+    Ok(())
+}
+
+fn unpause(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.engine().unpause();
+    cx.reply.ok();
+    Ok(())
+}
+
 fn set_replies(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let silence = match args.keyword().as_deref() {
         Some(b"on") => Mode::empty(),
@@ -127,7 +154,7 @@ fn set_replies(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     Ok(())
 }
 
-fn either(word: &[u8], yes: &str, no: &str) -> Outcome<bool> {
+pub fn either(word: &[u8], yes: &str, no: &str) -> Outcome<bool> {
     let is = |keyword: &str| word.eq_ignore_ascii_case(keyword.as_bytes());
     if is(yes) || is(no) { Ok(is(yes)) } else { Err(Error::SYNTAX) }
 }
@@ -201,12 +228,15 @@ impl<'a> View<'a> {
     }
 
     fn flags(&self) -> String {
-        let session = self.session;
+        let (session, tracker) = (self.session, self.server.tracking.tracker(self.session));
         let flags = [
             (session.mode.contains(Mode::MONITORING), 'O'),
             (session.mode.contains(Mode::SUBSCRIBED), 'P'),
             (session.mode.contains(Mode::MULTI), 'x'),
             (session.mode.intersects(Mode::BLOCKED | Mode::POSTPONED), 'b'),
+            (tracker.is_some(), 't'),
+            (tracker.is_some_and(|tracker| tracker.is_redirect_broken), 'R'),
+            (tracker.is_some_and(|tracker| tracker.scope == Scope::Prefixes), 'B'),
             (self.server.watchers.is_tripped(session.key), 'd'),
             (session.mode.contains(Mode::CLOSING), 'c'),
             (session.peer.is_unix, 'U'),
@@ -227,7 +257,7 @@ impl<'a> View<'a> {
              sub={sub} psub={psub} ssub={ssub} multi={multi} watch={watch} qbuf={qbuf} qbuf-free=0 argv-mem=0 \
              multi-mem={queued} rbs=0 rbp=0 \
              obl={obl} oll={oll} omem={omem} tot-mem={total} events={events} cmd={command} user=default \
-             redir=-1 resp={resp} lib-name={library} lib-ver={version}",
+             redir={redirect} resp={resp} lib-name={library} lib-ver={version}",
             id = session.id,
             addr = session.peer.address,
             laddr = session.peer.local_address,
@@ -250,6 +280,7 @@ impl<'a> View<'a> {
             total = self.input_memory_bytes + self.output_memory_bytes + session.memory_bytes(),
             events = if reply.is_empty() { "r" } else { "rw" },
             command = session.last_command.map_or("NULL", |command| command.name),
+            redirect = redirect_id(self.server.tracking.tracker(session)),
             resp = reply.version as u8,
             library = String::from_utf8_lossy(&session.library_name),
             version = String::from_utf8_lossy(&session.library_version),

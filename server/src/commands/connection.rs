@@ -175,6 +175,7 @@ fn select(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 fn reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.end_transaction();
     cx.server.stop_monitoring(cx.session);
+    cx.server.stop_tracking(cx.session, cx.store);
     cx.server.unsubscribe_all(cx.session, cx.store);
     cx.session.mode -= Mode::NO_REPLIES | Mode::SKIP_REPLY;
     cx.select(0);

@@ -44,6 +44,7 @@ mod string;
 mod subsequence;
 mod substring;
 mod topkeys;
+mod tracking;
 mod transaction;
 
 pub use database::parse_index as parse_db_index;
@@ -83,6 +84,7 @@ pub static FAMILIES: &[Family] = &[
     function::FAMILY,
     connection::FAMILY,
     client::FAMILY,
+    tracking::FAMILY,
     server::FAMILY,
     persistence::FAMILY,
     info::FAMILY,

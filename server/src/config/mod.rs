@@ -62,6 +62,7 @@ pub struct Config {
     pub latency_monitor_threshold_ms: u64,
     pub latency_tracking: bool,
     pub latency_percentiles: Vec<f64>,
+    pub tracking_table_max_keys: usize,
 
     pub maxclients: usize,
     pub maxmemory_clients: ClientMemory,
@@ -137,6 +138,7 @@ impl Default for Config {
             latency_monitor_threshold_ms: 0,
             latency_tracking: true,
             latency_percentiles: vec![50.0, 99.0, 99.9],
+            tracking_table_max_keys: 1_000_000,
 
             maxclients: 10_000,
             maxmemory_clients: ClientMemory::Bytes(0),

@@ -139,7 +139,9 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("client-output-buffer-limit", LIST, field!(output_limits),
         "A class (normal, replica or pubsub), a hard size, a soft size and seconds. A client is disconnected \
          when its unsent replies pass the hard size, or stay over the soft one that long. 0 sets no limit."),
-    coming("tracking-table-max-keys", LONG, Kept("1000000"), "How many keys client-side caching may track."),
+    working("tracking-table-max-keys", LONG, field!(tracking_table_max_keys),
+        "How many keys client-side caching may track; 0 for no limit. Past that, or past the budget of \
+         maxmemory-clients, keys are invalidated at random."),
     working("notify-keyspace-events", Word(keyspace_events), field!(notify_keyspace_events),
         "Which changes to publish. K and E choose the __keyspace@ and __keyevent@ channels. The events are g generic, \
          $ string, l list, s set, h hash, z sorted set, t stream, x expired and e evicted (A is all of those), \

@@ -130,7 +130,7 @@ impl Context<'_> {
 impl Server {
     pub fn forget_blocked(&mut self, session: &mut Session, store: &mut Store) {
         let Some(blocked) = session.blocked.take() else { return };
-        session.mode -= Mode::BLOCKED | Mode::SKIP_REPLY;
+        session.mode -= Mode::BLOCKED | Mode::SKIP_REPLY | Mode::CACHING;
         session.interest_bytes -= blocked.memory_bytes;
         session.last_active_ms = self.now_ms();
         blocked.keys.iter().for_each(|key| self.blocking.waiters.remove(session.db, key, session.key));
@@ -185,7 +185,7 @@ impl Engine<'_> {
 
     /// Runs again the commands whose keys have changed, and those that they in turn make ready.
     pub(super) fn serve_blocked(&mut self) {
-        if std::mem::replace(&mut self.server.blocking.is_serving, true) {
+        if self.server.is_paused() || std::mem::replace(&mut self.server.blocking.is_serving, true) {
             return;
         }
         while let Some((db, key)) = self.server.blocking.ready.pop_front() {

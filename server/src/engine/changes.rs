@@ -1,4 +1,5 @@
-//! Follows the store's journal: each change goes to the log, to `WATCH`, to blocked clients and to subscribers.
+//! Follows the store's journal: each change goes to the log, to `WATCH`, to blocked clients,
+//! to subscribers and to caches.
 //! No handler does any of this itself.
 
 use slabline_storage::{Event, Store};
@@ -15,8 +16,10 @@ impl Server {
         const REMOVALS: &[Event] = &[Event::Expired, Event::Evicted, Event::FieldExpired];
         const WRITES: &[Event] = &[Event::Written, Event::Deleted, Event::Replaced];
         self.update_notifications();
-        let follows_keys =
-            self.notifications.follow_writes() || !self.watchers.is_empty() || self.blocking.has_waiters();
+        let follows_keys = self.notifications.follow_writes()
+            || !self.watchers.is_empty()
+            || self.blocking.has_waiters()
+            || self.tracking.client_count() > 0;
         self.has_listeners = follows_keys || self.notifications.are_wanted() || self.effects.is_wanted();
         let wanted = [
             (self.has_listeners, REMOVALS),
@@ -43,6 +46,7 @@ impl Server {
     fn pass_on(&mut self, store: &mut Store, cause: Cause<'_>) {
         self.effects.append_removals(store);
         let mut journal = store.journal().take();
+        let (writer, mut is_any_replaced) = (cause.map(|(.., session)| session.id), false);
         if self.notifications.are_wanted() {
             self.notify(&journal, cause);
         }
@@ -50,10 +54,15 @@ impl Server {
             if change.event == Event::Replaced {
                 self.trip_watchers_of_db(change.db, store);
                 self.blocking.note_db(change.db);
+                is_any_replaced = true;
             } else {
-                self.trip_watchers(change.db, change.key);
+                self.trip_watchers(change);
+                self.invalidate(change, writer);
                 self.blocking.note_key(change.db, change.key);
             }
+        }
+        if is_any_replaced {
+            self.invalidate_all(store);
         }
         journal.clear();
         self.effects.journal_position = 0;

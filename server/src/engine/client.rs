@@ -60,6 +60,9 @@ bitflags::bitflags! {
         const NO_REPLIES = 1 << 8;
         const SKIP_REPLY = 1 << 9;
         const MONITORING = 1 << 12;
+        const TRACKING = 1 << 16;
+        /// `CLIENT CACHING` has marked its next command or transaction.
+        const CACHING = 1 << 17;
 
         const SILENT = Self::NO_REPLIES.bits() | Self::SKIP_REPLY.bits();
         /// No command runs in these.

@@ -179,6 +179,7 @@ impl Context<'_> {
     /// Adds what was pushed to this client while its command ran.
     #[inline]
     pub(super) fn take_deferred_pushes(&mut self) {
+        self.take_invalidations();
         if !self.server.clients.deferred.is_empty() && self.server.atomic_depth == 0 {
             let own = self.server.clients.deferred.extract_if(.., |(key, _)| *key == self.session.key);
             own.for_each(|(_, push)| self.reply.raw_push(&push));

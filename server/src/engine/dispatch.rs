@@ -41,8 +41,11 @@ impl Context<'_> {
         request: &[&[u8]],
         hashes: &[KeyHash],
     ) {
+        let verdict = self.admit(command, request);
+        // Of keys that were evicted to make room.
+        self.take_invalidations();
         let (start, was_skipping) = (self.reply.mark(), self.session.mode.contains(Mode::SKIP_REPLY));
-        match self.admit(command, request) {
+        match verdict {
             Ok(Verdict::Run(command)) => {
                 self.session.mode.remove(Mode::SKIP_REPLY);
                 self.run_observed(command, request, hashes);
@@ -61,6 +64,11 @@ impl Context<'_> {
                 self.session.mode.remove(Mode::SKIP_REPLY);
                 self.reject(command, &error);
             }
+        }
+        if self.session.mode & (Mode::CACHING | Mode::MULTI | Mode::BLOCKED) == Mode::CACHING
+            && !command.is_some_and(|command| command.name.starts_with("client|"))
+        {
+            self.session.mode -= Mode::CACHING;
         }
         let turns_replies_on = || {
             !self.session.mode.contains(Mode::MULTI)
@@ -122,6 +130,9 @@ impl Context<'_> {
             self.run_monitored(command, request, hashes);
         } else {
             self.run(command, request, hashes);
+        }
+        if self.session.mode.contains(Mode::TRACKING) {
+            self.remember_reads(command, request);
         }
     }
 

@@ -16,11 +16,13 @@ pub mod latency;
 mod long_reply;
 mod monitor;
 mod notifications;
+mod pause;
 mod pubsub;
 mod replay;
 pub mod slowlog;
 pub mod stats;
 mod tasks;
+mod tracking;
 mod transaction;
 mod turn;
 
@@ -37,6 +39,7 @@ pub use replay::Replayer;
 use slabline_storage::{PackedLimits, Settings, Store};
 use slowlog::Slowlog;
 use stats::Stats;
+pub use tracking::{Scope, Tracker};
 pub use turn::Progress;
 
 use crate::config::Config;
@@ -101,6 +104,7 @@ pub struct Server {
     notifications: notifications::Notifications,
     monitors: monitor::Monitors,
     pub scripting: Scripting,
+    pub tracking: tracking::Tracking,
     pub busy: Option<Busy>,
     /// Asks the script that is busy to stop.
     pub kill_script: bool,
@@ -109,6 +113,7 @@ pub struct Server {
     /// How many transactions and scripts are running, one inside the other.
     atomic_depth: usize,
     postponed: Vec<ClientKey>,
+    pause_end_us: Option<i64>,
     spare_transaction: transaction::Transaction,
     group: turn::Group,
     tasks: tasks::Schedule,
@@ -142,11 +147,13 @@ impl Server {
             notifications: Default::default(),
             monitors: Default::default(),
             scripting: Scripting::default(),
+            tracking: Default::default(),
             busy: None,
             kill_script: false,
             has_listeners: false,
             atomic_depth: 0,
             postponed: Vec::new(),
+            pause_end_us: None,
             spare_transaction: Default::default(),
             group: Default::default(),
             tasks: Default::default(),
@@ -189,6 +196,7 @@ impl Server {
         self.unwatch(&mut client.session, store);
         self.stop_monitoring(&mut client.session);
         self.unsubscribe_all(&mut client.session, store);
+        self.forget_tracker(&mut client.session, store);
         self.postponed.retain(|&key| key != client.session.key);
         self.durability.forget_client(client.session.key);
         self.clients.remove(&client);

@@ -40,6 +40,10 @@ impl Schedule {
         (self.awaits_unsharing, self.pending) = (true, true);
     }
 
+    pub(super) fn look_for_work(&mut self) {
+        self.pending = true;
+    }
+
     #[inline]
     pub(super) fn note_commands(&mut self, store: &Store) {
         self.last_command_ms = store.now_ms();
@@ -79,12 +83,14 @@ impl Engine<'_> {
         if elapses(&mut self.server.tasks.last_tick_ms, TICK_MS, now_ms) {
             self.tick(now_ms);
         }
+        self.end_overdue_pause();
         self.end_overdue_waits();
         if self.server.tasks.pending || self.server.durability.is_walking() {
             self.run_slice();
         }
+        self.server.send_invalidations();
         self.tend_files();
-        let Server { tasks, blocking, now_us, .. } = &*self.server;
+        let Server { tasks, blocking, now_us, pause_end_us, .. } = &*self.server;
         let wake_ms = if self.has_pending_work() {
             Some(now_ms)
         } else if now_ms < tasks.last_command_ms + RATE_WINDOW_MS {
@@ -98,7 +104,7 @@ impl Engine<'_> {
                 .min();
             due_ms.map(|due_ms| due_ms.max(tasks.last_tick_ms + TICK_MS))
         };
-        let wake_us = [wake_ms.map(|ms| ms.saturating_mul(1000)), blocking.next_deadline_us()]
+        let wake_us = [wake_ms.map(|ms| ms.saturating_mul(1000)), blocking.next_deadline_us(), *pause_end_us]
             .into_iter()
             .flatten()
             .min()?;
@@ -108,7 +114,9 @@ impl Engine<'_> {
 
     /// Whether [`Self::end_turn`] has more to do at this time.
     pub fn has_pending_work(&self) -> bool {
-        self.server.tasks.pending || self.server.durability.has_pending_work()
+        self.server.tasks.pending
+            || self.server.durability.has_pending_work()
+            || self.server.tracks_too_much()
     }
 
     fn tick(&mut self, now_ms: i64) {
@@ -156,9 +164,12 @@ impl Engine<'_> {
 }
 
 impl Server {
-    /// What the server started with, the store and the clients' buffers. Asking also keeps the peak.
+    /// What the server started with, the store, and what is kept for clients. Asking also keeps the peak.
     pub fn used_memory_bytes(&mut self, store: &Store) -> usize {
-        let bytes = self.startup_bytes + store.memory_bytes() + self.clients.memory_bytes();
+        let bytes = self.startup_bytes
+            + store.memory_bytes()
+            + self.clients.memory_bytes()
+            + self.tracking.readers.memory_bytes();
         self.stats.peak_memory_bytes = self.stats.peak_memory_bytes.max(bytes);
         bytes
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ahash::{AHashMap, AHashSet};
-use slabline_storage::{Key, KeyHash, Store};
+use slabline_storage::{Change, Event, Key, KeyHash, Store};
 
 use super::key_clients::KeyClients;
 use super::{ClientKey, Context, Mode, Server, Session};
@@ -109,8 +109,11 @@ impl Watchers {
 
 impl Server {
     #[inline]
-    pub(super) fn trip_watchers(&mut self, db: usize, key: &[u8]) {
-        self.watchers.tripped.extend(self.watchers.clients.of(db, key));
+    pub(super) fn trip_watchers(&mut self, Change { event, db, key, .. }: Change<'_>) {
+        let Watchers { clients, by_client, tripped } = &mut self.watchers;
+        // A pause keeps expired keys, so one that was watched as missing may be removed later.
+        let is_news = |client: &_| event != Event::Expired || by_client[client][&(db, key.into())];
+        tripped.extend(clients.of(db, key).filter(is_news));
     }
 
     /// A flush or a swap changes the keys that were there before it, or are after.
@@ -153,9 +156,11 @@ impl Context<'_> {
     #[inline]
     pub fn watch_is_tripped(&mut self) -> bool {
         let Some(keys) = self.server.watchers.by_client.get(&self.session.key) else { return false };
-        keys.keys().for_each(|(db, key)| _ = self.store.within(*db, |store| store.contains(Key::new(key))));
+        let any_is_gone = keys.iter().any(|((db, key), &existed)| {
+            existed && !self.store.within(*db, |store| store.contains(Key::new(key)))
+        });
         self.server.follow_changes(self.store, None);
-        self.server.watchers.is_tripped(self.session.key)
+        any_is_gone || self.server.watchers.is_tripped(self.session.key)
     }
 
     #[inline]

@@ -97,6 +97,7 @@ impl Engine<'_> {
             self.server.tasks.note_commands(self.store);
         }
         turns.drain(..).for_each(|turn| self.end_client_turn(turn));
+        self.server.send_invalidations();
         self.server.group = Group { turns, batches, requests };
     }
 

@@ -56,7 +56,7 @@ fn clients(cx: &mut Context<'_>, out: &mut Report) {
     out.field("cluster_connections", 0);
     out.field("maxclients", cx.server.config.maxclients);
     out.field("blocked_clients", cx.server.blocking.client_count() + cx.server.postponed_count());
-    out.field("tracking_clients", 0);
+    out.field("tracking_clients", cx.server.tracking.client_count());
     out.field("pubsub_clients", cx.server.pubsub.client_count());
     out.field("watching_clients", cx.server.watchers.client_count());
     out.field("clients_in_timeout_table", cx.server.blocking.timed_client_count());
@@ -186,6 +186,9 @@ fn stats(cx: &mut Context<'_>, out: &mut Report) {
     out.field("latest_fork_usec", 0);
     out.field("total_forks", 0);
     out.field("compaction_moved_items", store.moved_items);
+    out.field("tracking_total_keys", cx.server.tracking.readers.key_count());
+    out.field("tracking_total_items", cx.server.tracking.readers.id_count());
+    out.field("tracking_total_prefixes", cx.server.tracking.broadcasts.prefix_count());
     out.field("total_error_replies", stats.errors);
     out.field("total_reads_processed", stats.reads);
     out.field("total_writes_processed", stats.writes);
