@@ -129,3 +129,11 @@ fn a_long_name_is_cut() {
     conversation.play(&format!("INCR {}\n", "k".repeat(5000)).repeat(5));
     assert_eq!(rows(conversation.run("TOPKEYS HOT"), 1)[0].0, "k".repeat(1024));
 }
+
+#[test]
+fn a_scripts_keys_count_as_it_uses_them() {
+    let mut conversation = Conversation::new();
+    conversation.play("SET declared v");
+    conversation.play(&"EVAL \"return redis.call('INCR', 'used')\" 1 declared\n".repeat(10));
+    conversation.play(r#"TOPKEYS HOT => *[*["used", :11]]"#);
+}
