@@ -51,6 +51,7 @@ fn whatever_fills_the_key_wakes_its_waiter() {
     for filling in [
         "LPUSH q x",
         "MULTI\nRPUSH q early\nDEL q\nRPUSH q x\nEXEC",
+        "EVAL \"redis.call('RPUSH', 'q', 'y') redis.call('LSET', 'q', 0, 'x')\" 0",
         "RPUSH from x\nRENAME from q",
         "RPUSH from x\nCOPY from q",
         "RPUSH from x\nLMOVE from q LEFT LEFT",

@@ -112,3 +112,22 @@ fn a_waiter_is_not_served_in_a_pause() {
     "#,
     );
 }
+
+#[test]
+fn only_scripts_that_cannot_write_pass_a_write_pause() {
+    transcript(
+        r##"
+        FUNCTION LOAD "#!lua name=l\nredis.register_function{function_name='f', callback=function() return 1 end, flags={'no-writes'}}"
+        CLIENT PAUSE 100 WRITE
+        MULTI
+        EVAL_RO "return 1" 0
+        EVAL "#!lua flags=no-writes\nreturn 1" 0
+        FCALL f 0
+        EXEC                      => *[:1, :1, :1]
+        EVAL_RO "return redis.call('PUBLISH', 'news', 'x')" 0 => -ERR ...
+        b> EVAL "return 2" 0      =>
+        CLIENT UNPAUSE
+        b>                        => :2
+    "##,
+    );
+}

@@ -14,6 +14,7 @@ fn every_kind_of_change_invalidates_a_key_once() {
     const ALL: &str = r#">["invalidate", _]"#;
     for (before, change, message) in [
         ("", "b> SET k v\nb> SET k w", K),
+        ("", "b> EVAL \"redis.call('SET', 'k', 'v')\" 0", K),
         ("b> SET k v", "b> DEL k", K),
         ("b> SET k v", "b> MULTI\nb> RENAME k l\nb> EXEC", K),
         ("b> SET k v PX 5", "@advance 200ms", K),
@@ -124,4 +125,17 @@ fn clients_that_have_left_do_not_pile_up_on_a_key() {
     conversation.play(&"b> CLIENT TRACKING ON\nb> GET k\n@hang-up b\n".repeat(100));
     assert!(conversation.server.tracking.readers.id_count() <= 4);
     conversation.play(r#"SET k v => +OK >["invalidate", *["k"]]"#);
+}
+
+#[test]
+fn a_script_is_tracked_by_what_it_reads_and_not_by_what_it_declares() {
+    tracking(
+        "",
+        r#"
+        EVAL_RO "return redis.call('GET', 'read')" 1 declared
+        b> MSET declared v read v
+        a>                        => >["invalidate", *["read"]]
+        EVAL "redis.call('GET', 'k') return redis.call('INCR', 'k')" 0 => :1 >["invalidate", *["k"]]
+    "#,
+    );
 }

@@ -80,7 +80,7 @@ impl Context<'_> {
         if mode.contains(Mode::MONITORING) && flags & (READ | WRITE | MAY_WRITE | PUBLISHES) != 0 {
             return Err(Error::fixed("ERR Replica can't interact with the keyspace"));
         }
-        if !self.server.gates.is_empty() && !self.passes_gates(command, flags)? {
+        if !self.server.gates.is_empty() && !self.passes_gates(command, request, flags)? {
             return Ok(Verdict::Postpone);
         }
         let appended_bytes = || if command.keys[0].flags & INSERT != 0 { request[2].len() } else { 0 };
@@ -101,7 +101,7 @@ impl Context<'_> {
         Ok(verdict)
     }
 
-    fn passes_gates(&mut self, command: &Command, flags: u32) -> Outcome<bool> {
+    fn passes_gates(&mut self, command: &Command, request: &[&[u8]], flags: u32) -> Outcome<bool> {
         let gates = self.server.gates;
         if gates.contains(Gates::WRITES_REFUSED) && flags & WRITE != 0 {
             return Err(self.server.durability.refusal());
@@ -112,8 +112,7 @@ impl Context<'_> {
         if let Some(busy) = self.server.busy.filter(|_| !command.is(WHILE_BUSY)) {
             return Err(busy.error());
         }
-        let is_paused_write =
-            gates.contains(Gates::WRITES_PAUSED) && flags & (WRITE | MAY_WRITE | PUBLISHES) != 0;
+        let is_paused_write = gates.contains(Gates::WRITES_PAUSED) && self.could_write(command, request);
         Ok(!(is_paused_write || gates.intersects(Gates::ALL_PAUSED | Gates::STOPPING)))
     }
 

@@ -1,6 +1,8 @@
 //! `CLIENT PAUSE`: for a while, commands wait unread and the data stands still.
 
 use super::{Context, Engine, Gates, Server};
+use crate::table::Command;
+use crate::table::flags::{MAY_WRITE, PUBLISHES, WRITE};
 
 impl Context<'_> {
     /// Closes `gate` for a time. A pause that is under way gets neither shorter nor looser.
@@ -9,6 +11,20 @@ impl Context<'_> {
         self.server.pause_end_us = self.server.pause_end_us.max(Some(end_us));
         self.server.gates |= gate;
         self.store.keep_all_keys(true);
+    }
+
+    /// Whether a pause of writes must hold this request, or for `EXEC`, any that is queued.
+    pub(super) fn could_write(&mut self, command: &Command, request: &[&[u8]]) -> bool {
+        let (scripting, mut could) = (&mut self.server.scripting, false);
+        let mut check = |command: &Command, request: &[&[u8]]| {
+            could |= command.is(WRITE | PUBLISHES)
+                || (command.is(MAY_WRITE) && !scripting.promises_no_writes(command.name, request));
+        };
+        if command.name == "exec" {
+            self.session.transaction.for_each(|command, request, _| check(command, request));
+        }
+        check(command, request);
+        could
     }
 }
 

@@ -110,7 +110,8 @@ impl Connection {
 
         let progress = client.session.progress;
         let waits_on_keys = client.session.blocked.as_ref().is_some_and(|blocked| blocked.is_on_keys());
-        if self.peer_closed && (waits_on_keys || client.session.mode.contains(Mode::POSTPONED)) {
+        let waits_out_pause = || client.session.mode.contains(Mode::POSTPONED) && server.is_paused();
+        if self.peer_closed && (waits_on_keys || waits_out_pause()) {
             server.forget_blocked(&mut client.session, store);
             client.session.mode |= Mode::CLOSING;
         }

@@ -42,6 +42,19 @@ pub struct Scripting {
 }
 
 impl Scripting {
+    /// Whether a request runs a script or a function that has the `no-writes` flag.
+    pub fn promises_no_writes(&mut self, command: &str, request: &[&[u8]]) -> bool {
+        let flags = match command {
+            "eval" => flags::parse_script(request[1]).ok().map(|(flags, _)| flags),
+            "evalsha" => {
+                Sha::parse(request[1]).and_then(|sha| self.scripts.find(&sha)).map(|(_, flags)| flags)
+            }
+            "fcall" => self.libraries.function(request[1]).map(|function| function.flags),
+            _ => None,
+        };
+        flags.is_some_and(|flags| flags.contains(flags::Flags::NO_WRITES))
+    }
+
     /// The interpreter of the functions or of the scripts, and the memory that the other leaves for it.
     #[inline]
     fn interpreter(&mut self, of_functions: bool, config: &Config) -> (&mut Interpreter, usize) {
