@@ -63,7 +63,9 @@ fn approximate_trimming_takes_whole_steps_and_is_logged_as_exact() {
         XADD s MAXLEN ~ 17 37 n a
         @restart
         XLEN s                        => :17
-        XTRIM s MAXLEN ~ 0            => :17";
+        XTRIM s MAXLEN 14             => :3
+        XTRIM s MAXLEN ~ 2            => :7
+        XTRIM s MAXLEN ~ 0            => :7";
     assert_eq!(
         logged_by(&mut server, text),
         [
@@ -71,6 +73,8 @@ fn approximate_trimming_takes_whole_steps_and_is_logged_as_exact() {
             "XADD s 36-0 n a",
             "XADD s MAXLEN = 17 37-0 n a",
             "select 0",
+            "XTRIM s MAXLEN = 14",
+            "XTRIM s MAXLEN = 7",
             "XTRIM s MAXLEN = 0"
         ]
     );

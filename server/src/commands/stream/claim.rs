@@ -95,6 +95,8 @@ pub fn xclaim(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 
 pub fn xautoclaim(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let (key, member) = (args.key()?, Member { group: args.bytes()?, consumer: args.bytes()? });
+    // As in Redis, the lookup counts as a hit or a miss even if the options are bad.
+    let found = find_group(cx.store, key, member.group, "").map(drop);
     let mut claim =
         Claim { min_idle_ms: read_int(&mut args, "min-idle-time", "XAUTOCLAIM")?, ..Claim::default() };
     let (start, mut count) = (id::parse_start(args.bytes()?)?, 100);
@@ -108,7 +110,7 @@ pub fn xautoclaim(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
             _ => return Err(Error::SYNTAX),
         }
     }
-    find_group(cx.store, key, member.group, "")?;
+    found?;
     member.visit(cx, key, |visit, entries, reply| {
         let pending_from = |visit: &Visit<'_>, first: Option<StreamId>| {
             visit.group.pending_between(first?..=StreamId::MAX, Direction::Forward).next()

@@ -131,7 +131,7 @@ pub fn xread(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         });
     }
     let has_replied = read.reply(cx, &after, |cx, key, after| {
-        let (Some(item), Some(first)) = (cx.store.inspect(key), after.next()) else { return Ok(false) };
+        let (Some(item), Some(first)) = (cx.store.peek(key), after.next()) else { return Ok(false) };
         let has_news = item.stream()?.entries.last_id() > Some(after);
         if has_news {
             open_stream(cx.reply, key);

@@ -94,7 +94,11 @@ pub fn xackdel(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 /// With a group, only the entries that are pending in it are deleted.
 fn delete_listed(cx: &mut Context<'_>, key: Key<'_>, group: Option<&[u8]>, args: Args<'_>) -> Outcome {
     let mut record = Record::new(cx);
-    let mut stream = cx.store.entry(key).stream()?;
+    let mut entry = cx.store.entry(key);
+    if group.is_some() {
+        entry.count_as_read();
+    }
+    let mut stream = entry.stream()?;
     let (references, ids) = read_listed(args)?;
     if stream.view().is_none_or(|stream| group.is_some_and(|name| stream.group(name).is_none())) {
         cx.reply.array(ids.len());

@@ -1,7 +1,8 @@
 //! Removing the oldest entries.
 //!
-//! With `~`, Redis removes whole nodes of its tree. Our pages have other sizes, so we remove multiples of
-//! `stream-node-max-entries`, which leaves the lengths that programs are used to.
+//! With `~`, Redis removes whole nodes of its tree. Our pages have other sizes, so we stop where the
+//! number of entries that the stream has lost is a multiple of `stream-node-max-entries`. That is where a
+//! node would end.
 
 use slabline_storage::{Direction, Stream, StreamId, StreamMut, Text};
 
@@ -120,8 +121,10 @@ impl Trim {
         };
         match excess.min(self.limit) {
             all if all == stream.entries.len() => all,
-            some if some < self.step => 0,
-            some => some - some % self.step,
+            some => {
+                let gone = stream.entries_added.saturating_sub(stream.entries.len() as u64);
+                some.saturating_sub(((gone + some as u64) % self.step as u64) as usize)
+            }
         }
     }
 
