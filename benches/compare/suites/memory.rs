@@ -17,7 +17,7 @@ use crate::script::{Space, text_bytes};
 use crate::server::{Server, on_each};
 
 #[derive(Clone, Copy)]
-struct Entry {
+pub struct Entry {
     /// Adds one entry.
     add: &'static str,
     /// Looks entries up. That proves that they are there, and lets a table finish growing.
@@ -69,7 +69,7 @@ pub fn collections() -> Vec<Scenario> {
     ]
 }
 
-fn entry(add: &'static str, find: &'static str, payload: &'static str) -> Entry {
+pub fn entry(add: &'static str, find: &'static str, payload: &'static str) -> Entry {
     Entry { add, find, payload, value_bytes: 0 }
 }
 
@@ -79,7 +79,7 @@ fn empty_server(lab: &Lab) -> Result<Vec<Figure>> {
 }
 
 /// Grows one set of servers through the counts.
-fn overhead(name: &str, counts: &'static [u64], entry: Entry) -> Scenario {
+pub fn overhead(name: &str, counts: &'static [u64], entry: Entry) -> Scenario {
     scenario(name, move |lab| {
         let space = |from, to| Space { keys: from..to, items: from..to, value_bytes: entry.value_bytes };
         let payload = text_bytes(entry.payload, &space(0, 1))? as f64;

@@ -1,5 +1,6 @@
 //! The suites, and choosing among their rows.
 
+mod applications;
 mod breadth;
 mod cache;
 mod collections;
@@ -28,8 +29,8 @@ fn all() -> Vec<Suite> {
         Suite::new("collection-memory", vec![], memory::collections()),
         Suite { is_survey: true, ..Suite::new("breadth", breadth::rows(), vec![]).paced(3, 20) },
         Suite::new("transactions", transactions::rows(), transactions::scenarios()),
+        Suite::new("applications", applications::rows(), applications::scenarios()),
         Suite::new("pubsub", vec![], pubsub::scenarios()),
-        Suite::new("applications", scripting::rows(), vec![]),
         // Long rounds, so that each one holds a sync of the log.
         Suite::new("persistence", persistence::rows(), persistence::scenarios()).paced(3, 1000),
     ]
