@@ -1,5 +1,6 @@
 //! Slabline beside Redis and under Redis's tools. `scripts/interop` installs those and runs this.
 
+mod applications;
 mod command_info;
 mod differential;
 mod exporter;
