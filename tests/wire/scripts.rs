@@ -104,3 +104,21 @@ fn a_table_that_holds_itself_ends_in_an_error() {
     client.expect(format!("{}-ERR reached lua stack limit\r\n", "*1\r\n".repeat(1000)).as_bytes());
     client.ping();
 }
+
+#[test]
+fn clients_that_arrive_together_with_a_long_script_are_served() {
+    let server = Server::start("--busy-reply-threshold 5");
+    let [mut writer, mut runner, mut killer] = [(); 3].map(|()| server.connect());
+    [&mut writer, &mut runner, &mut killer].into_iter().for_each(Client::ping);
+    server.signal(slabline_test_support::Signal::STOP);
+    writer.send(&["SET", "k", "v"]);
+    runner.send(&["EVAL", "while true do end", "0"]);
+    killer.send(&["PING"]);
+    server.signal(slabline_test_support::Signal::CONT);
+    for client in [&mut writer, &mut killer] {
+        let reply = client.read();
+        assert!(!reply.is_error() || is_error(&reply, "BUSY"));
+    }
+    wait_until("the script is killed", || !killer.run("SCRIPT KILL").is_error());
+    assert!(is_error(&runner.read(), "ERR Script killed by user"));
+}

@@ -201,7 +201,7 @@ impl Server {
     }
 
     #[inline]
-    fn submit_effects(&mut self) {
+    pub fn submit_effects(&mut self) {
         let settings = self.log_settings();
         let Some(log) = &mut self.durability.log else { return };
         if std::mem::replace(&mut log.settings, settings) != settings {

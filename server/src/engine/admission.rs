@@ -150,6 +150,7 @@ impl Context<'_> {
     pub fn serve_while_busy(&mut self, busy: Busy) -> bool {
         self.server.busy = Some(busy);
         self.server.gates |= Gates::BUSY;
+        self.server.submit_effects();
         self.sockets.serve_while_busy(self.store, self.server);
         self.server.gates -= Gates::BUSY;
         self.server.busy = None;

@@ -7,7 +7,7 @@ use slabline_protocol::{Limits, Parsed, Partial, ProtocolError, parse_request, p
 use slabline_storage::{Key, KeyHash, Store};
 
 use super::{Context, Mode, Server};
-use crate::table::flags::{BRIEF, FAST};
+use crate::table::flags::{BRIEF, FAST, category};
 use crate::table::{Command, TABLE};
 
 /// A batch ends at this many requests or keys. More would not stay in the first-level cache.
@@ -45,6 +45,7 @@ pub struct Requests<'a> {
 pub struct Batch {
     pub requests: Range<usize>,
     pub next: Next,
+    pub has_script: bool,
 }
 
 /// What follows the last request of a batch.
@@ -90,6 +91,7 @@ impl<'a> Requests<'a> {
     #[inline(never)]
     pub fn parse(&mut self, input: &'a [u8], mut position: usize, limits: &Limits, store: &Store) -> Batch {
         let (table, start, max_keys) = (&*TABLE, self.requests.len(), self.key_hashes.len() + BATCH_LEN);
+        let mut categories = 0;
         let next = loop {
             let rest = &input[position..];
             if rest.is_empty()
@@ -114,6 +116,7 @@ impl<'a> Requests<'a> {
             let is_brief =
                 len <= BRIEF_REQUEST_BYTES && command.is_some_and(|command| command.is(FAST | BRIEF));
             self.requests.push(Request { command, args: first..self.args.len(), end: position, is_brief });
+            categories |= command.map_or(0, |command| command.categories);
             if self.hashes.len() < self.args.len() {
                 self.hashes.resize(self.args.len() + BATCH_LEN, KeyHash::default());
             }
@@ -131,7 +134,9 @@ impl<'a> Requests<'a> {
                 _ => {}
             }
         };
-        Batch { requests: start..self.requests.len(), next }
+        // A request with quotes has not been looked at.
+        let has_script = categories & category::SCRIPTING != 0 || matches!(next, Next::Quoted { .. });
+        Batch { requests: start..self.requests.len(), next, has_script }
     }
 
     /// For the last request, whose arguments begin at `first`.

@@ -86,6 +86,8 @@ pub struct Session {
     pub interest_bytes: usize,
     /// The first error of a replay.
     pub replay_error: Option<Error>,
+    /// It takes its turns alone, since the rest of a group could not be served during a long script.
+    pub runs_scripts: bool,
     /// Whether it is listed to be given a turn.
     pub is_woken: bool,
     pub name: Vec<u8>,

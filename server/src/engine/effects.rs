@@ -17,6 +17,8 @@ const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
 #[derive(Default)]
 pub struct Effects {
     wanted: bool,
+    /// At a script's request. Keys that expire meanwhile are still logged.
+    pub omits_commands: bool,
     pending: log::Effects,
     /// The length of the stream, less the bytes of `pending` but with its inserts.
     taken_bytes: u64,
@@ -133,6 +135,9 @@ impl Context<'_> {
         let effects = &mut self.server.effects;
         // The command saw these keys gone, so they go first.
         effects.append_removals(self.store);
+        if effects.omits_commands {
+            return;
+        }
         effects.append(
             self.store.selected(),
             request,

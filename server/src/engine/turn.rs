@@ -39,6 +39,7 @@ struct Turn {
     key: ClientKey,
     db: usize,
     limits: Limits,
+    is_alone: bool,
     input: Input,
     /// In place of the input's buffer, if that is one large request.
     shared: Option<Blob>,
@@ -66,7 +67,7 @@ impl Engine<'_> {
     /// its `progress`. The last one keeps `spare_output` to write into, until it is told to return it.
     pub fn run_inputs(&mut self, keys: &[ClientKey], spare_output: &mut Vec<u8>) {
         let Group { mut turns, mut batches, requests } = mem::take(&mut self.server.group);
-        turns.extend(keys.iter().filter_map(|&key| self.begin_turn(key)));
+        turns.extend(keys.iter().filter_map(|&key| self.begin_turn(key, keys.len() == 1)));
         let mut requests = requests.recycle();
         for turn in &turns {
             if turn.db != self.store.selected() {
@@ -103,7 +104,7 @@ impl Engine<'_> {
 
     /// `None` if the client has nothing that can run now.
     #[inline]
-    fn begin_turn(&mut self, key: ClientKey) -> Option<Turn> {
+    fn begin_turn(&mut self, key: ClientKey, is_alone: bool) -> Option<Turn> {
         if self.server.clients.get_mut(key)?.reply.has_deferred() && self.server.busy.is_none() {
             self.continue_reply(key);
         }
@@ -134,6 +135,7 @@ impl Engine<'_> {
                 key,
                 db: session.db,
                 limits,
+                is_alone,
                 shared,
                 reached: Cell::new((input.start, None)),
                 ran_count: Cell::new(0),
@@ -179,7 +181,11 @@ impl Engine<'_> {
         cx.last_tick = tick;
         let ran_before = cx.session.commands_run;
         let partial = loop {
-            if cx.must_pause() || !requests.run(batch.requests.clone(), &mut cx, &mut position, turn_end) {
+            cx.session.runs_scripts |= batch.has_script;
+            if cx.must_pause()
+                || (cx.session.runs_scripts && !turn.is_alone)
+                || !requests.run(batch.requests.clone(), &mut cx, &mut position, turn_end)
+            {
                 break None;
             }
             match batch.next {

@@ -217,11 +217,17 @@ impl Network {
     }
 
     /// Gives a turn to some of the first `waiting` connections that are ready, and says how many.
-    fn serve_group(&mut self, waiting: usize, store: &mut Store, server: &mut Server) -> usize {
+    fn serve_group(&mut self, mut waiting: usize, store: &mut Store, server: &mut Server) -> usize {
         server.set_time(unix_time_us(), store);
         let mut group = std::mem::take(&mut self.group);
         let (mut taken, mut input_bytes) = (0, 0);
         while taken < waiting.min(GROUP_LEN) && input_bytes < GROUP_INPUT_BYTES {
+            let next = self.ready.front().and_then(|&key| server.clients.get_mut(key));
+            let goes_alone = next.is_some_and(|client| client.session.runs_scripts);
+            if goes_alone && taken > 0 {
+                break;
+            }
+            waiting = if goes_alone { 1 } else { waiting };
             taken += 1;
             let Some(key) = self.ready.pop_front() else { break };
             let Some(connection) = &mut self.connections[key] else { continue };

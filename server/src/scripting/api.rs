@@ -149,9 +149,9 @@ impl Run<'_, '_> {
         if self.is_logged || !self.cx.is_logging() {
             self.cx.call(command, request, self.scratch);
         } else {
-            self.cx.server.effects.set_wanted(false);
+            self.cx.server.effects.omits_commands = true;
             self.cx.call(command, request, self.scratch);
-            self.cx.server.effects.set_wanted(true);
+            self.cx.server.effects.omits_commands = false;
         }
         Ok(())
     }
