@@ -242,7 +242,8 @@ mod tests {
             let name = command.name;
             let arguments = parse(command.syntax).unwrap_or_else(|problem| panic!("{name}: {problem}"));
             assert!(!command.since.is_empty() && command.summary.ends_with('.'), "{name} lacks its doc");
-            assert!(command.keys.is_empty() || arguments.iter().any(has_key), "{name}'s syntax names no key");
+            let has_no_keys = command.keys.iter().all(|spec| spec.flags & crate::table::flags::NOT_KEY != 0);
+ assert!(has_no_keys || arguments.iter().any(has_key), "{name}'s syntax names no key");
         }
     }
 }
