@@ -5,7 +5,7 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::io::IoSlice;
+use std::io::{self, IoSlice};
 use std::mem;
 
 use bytes::Bytes;
@@ -38,6 +38,10 @@ impl Segment {
 
     fn is_deferred(&self) -> bool {
         matches!(self, Self::Deferred(_))
+    }
+
+    fn into_maker(self) -> Option<Box<dyn Any + Send>> {
+        if let Self::Deferred(maker) = self { Some(maker) } else { None }
     }
 }
 
@@ -136,6 +140,13 @@ impl Output {
         self.enqueue(Segment::Owned(full));
     }
 
+    fn write_bytes(&mut self, bytes: &[u8]) {
+        self.write(bytes.len(), |room| {
+            room.copy_from_slice(bytes);
+            bytes.len()
+        });
+    }
+
     pub(crate) fn push_shared(&mut self, bytes: Bytes) {
         self.push(Segment::Shared(bytes));
     }
@@ -146,10 +157,14 @@ impl Output {
     }
 
     fn push(&mut self, segment: Segment) {
-        // A copy, so that a buffer of mostly spare room is not queued with each value.
-        let before = Segment::Owned(self.open[..mem::take(&mut self.open_len)].to_vec());
+        let before = self.take_open();
         self.enqueue(before);
         self.enqueue(segment);
+    }
+
+    /// A copy, so that a buffer of mostly spare room is not queued.
+    fn take_open(&mut self) -> Segment {
+        Segment::Owned(self.open[..mem::take(&mut self.open_len)].to_vec())
     }
 
     #[inline]
@@ -164,27 +179,38 @@ impl Output {
         })
     }
 
-    /// Moves all of `made`, which has sent nothing, in front of the first deferred part.
+    /// What will make the first deferred part.
+    pub fn first_deferred(&mut self) -> Option<&mut (dyn Any + Send)> {
+        self.has_deferred().then(|| self.deferred().next())?
+    }
+
+    /// Moves all of `made`, which has sent and deferred nothing, in front of the first deferred part.
     /// If `is_last`, that part is complete, and its maker is returned.
     pub fn fill_deferred(&mut self, made: &mut Self, is_last: bool) -> Option<Box<dyn Any + Send>> {
-        let position = self.queue.iter().position(Segment::is_deferred)?;
-        let last = Segment::Owned(made.open[..mem::take(&mut made.open_len)].to_vec());
-        let mut end = position;
-        for segment in made
-            .queue
-            .drain(..)
-            .chain([last])
-            .filter(|segment| segment.is_deferred() || !segment.bytes().is_empty())
-        {
+        debug_assert!(!made.has_deferred());
+        let mut position = self.queue.iter().position(Segment::is_deferred)?;
+        let last = made.take_open();
+        for segment in made.queue.drain(..).chain([last]).filter(|segment| !segment.bytes().is_empty()) {
             self.remember(&segment);
-            self.queue.insert(end, segment);
-            end += 1;
+            self.queue.insert(position, segment);
+            position += 1;
         }
-        (made.queued_bytes, made.queued_memory_bytes, made.deferred_count) = (0, 0, 0);
-        self.overflowed |= made.overflowed;
-        let Some(Segment::Deferred(maker)) = is_last.then(|| self.queue.remove(end))? else { return None };
-        self.deferred_count -= 1;
-        Some(maker)
+        (made.queued_bytes, made.queued_memory_bytes) = (0, 0);
+        let finished = is_last.then(|| self.queue.remove(position)).flatten();
+        finished.iter().for_each(|segment| self.forget(segment));
+        self.obey_limit();
+        finished.and_then(Segment::into_maker)
+    }
+
+    /// Moves the first buffer of `gathered`, which has sent nothing, here. False if that was its last.
+    pub fn take_buffer_of(&mut self, gathered: &mut Self) -> bool {
+        let Some(segment) = gathered.queue.pop_front() else {
+            self.write_bytes(&gathered.open[..mem::take(&mut gathered.open_len)]);
+            return false;
+        };
+        gathered.forget(&segment);
+        self.push(segment);
+        true
     }
 
     fn remember(&mut self, segment: &Segment) {
@@ -194,10 +220,19 @@ impl Output {
     }
 
     fn enqueue(&mut self, segment: Segment) {
-        self.remember(&segment);
-        self.queue.push_back(segment);
-        if self.overflowed || self.len() > self.limit_bytes {
-            *self = Self { overflowed: true, open: mem::take(&mut self.open), ..Self::default() };
+        if !self.overflowed || segment.is_deferred() {
+            self.remember(&segment);
+            self.queue.push_back(segment);
+            self.obey_limit();
+        }
+    }
+
+    /// Makers stay, because they may take long to free.
+    fn obey_limit(&mut self) {
+        if self.len() > self.limit_bytes {
+            self.queue.retain(Segment::is_deferred);
+            (self.open_len, self.sent_bytes, self.queued_bytes, self.queued_memory_bytes) = (0, 0, 0, 0);
+            (self.overflowed, self.limit_bytes) = (true, usize::MAX);
         }
     }
 
@@ -234,16 +269,19 @@ impl Output {
         }
     }
 
-    /// Takes back everything written since `mark`.
-    pub fn discard_since(&mut self, mark: Mark) {
+    /// Takes back everything written since `mark`, and returns the makers of what was deferred.
+    pub fn discard_since(&mut self, mark: Mark) -> Vec<Box<dyn Any + Send>> {
+        let mut makers = Vec::new();
         while self.queue.len() > mark.segment {
             let Some(segment) = self.queue.pop_back() else { break };
             self.forget(&segment);
-            if let Segment::Owned(buffer) = segment {
-                self.open = buffer;
+            match segment {
+                Segment::Owned(buffer) => self.open = buffer,
+                other => makers.extend(other.into_maker()),
             }
         }
         self.open_len = self.open.len().min(mark.offset);
+        makers
     }
 
     /// All that is unsent, if it lies in one piece.
@@ -303,6 +341,19 @@ impl Output {
     }
 }
 
+impl io::Write for Output {
+    /// Takes what fits, so that no buffer is queued part empty.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let len = bytes.len().min(FULL_BUFFER_BYTES - self.open_len % FULL_BUFFER_BYTES);
+        self.write_bytes(&bytes[..len]);
+        Ok(len)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -348,6 +399,25 @@ mod tests {
                 prop_assert!(unsent(&output) == model);
             }
         }
+    }
+
+    #[test]
+    fn nothing_passes_a_deferred_part() {
+        let put = |output: &mut Output, byte: u8| output.write_bytes(&[byte]);
+        let (mut output, mut made) = (Output::default(), Output::default());
+        put(&mut output, b'a');
+        output.defer(Box::new(1));
+        put(&mut output, b'd');
+        let mark = output.mark();
+        output.defer(Box::new(2));
+        assert_eq!(output.discard_since(mark).len(), 1);
+        for (byte, is_last, expected) in [(b'b', false, "ab"), (b'c', true, "cd")] {
+            put(&mut made, byte);
+            assert_eq!(output.fill_deferred(&mut made, is_last).is_some(), is_last);
+            assert_eq!(unsent(&output), expected.as_bytes());
+            output.advance(expected.len(), drop);
+        }
+        assert!(output.is_empty());
     }
 
     #[test]

@@ -42,6 +42,10 @@ impl DerefMut for Reply {
 }
 
 impl Reply {
+    pub fn in_version(version: Version) -> Self {
+        Self { version, output: Output::default() }
+    }
+
     #[inline]
     pub fn is_resp3(&self) -> bool {
         self.version == Version::Resp3
@@ -129,9 +133,24 @@ impl Reply {
 
     /// A bulk string that is sent from where it lies.
     pub fn bulk_shared(&mut self, bytes: Bytes) {
-        self.length(b'$', bytes.len());
+        self.open_bulk(bytes.len());
         self.output.push_shared(bytes);
+        self.close_bulk();
+    }
+
+    /// Opens a bulk string; `len` raw bytes must follow, and then [`Self::close_bulk`].
+    pub fn open_bulk(&mut self, len: usize) {
+        self.length(b'$', len);
+    }
+
+    pub fn close_bulk(&mut self) {
         self.raw(b"\r\n");
+    }
+
+    /// Makes a bulk string of the `len` raw bytes written since `start`.
+    pub fn bulk_since(&mut self, start: Mark, len: usize) {
+        self.length_at(start, b'$', len);
+        self.close_bulk();
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 //! A cursor moves through the index in the order of hashes. A key ahead of it that is removed is listed at
 //! once, and one that is created or already listed is noted, to be passed over when the cursor gets there.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use ahash::AHashSet;
@@ -14,10 +15,17 @@ use crate::keyspace::Keyspace;
 use crate::store::Store;
 
 /// Names a listing. Dropping it ends the listing.
-pub struct ListingToken(Arc<()>);
+pub struct ListingToken(Arc<AtomicUsize>);
+
+impl ListingToken {
+    /// At most this much memory is kept for the listing alone.
+    pub fn held_bytes(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+}
 
 pub struct Listing {
-    token: Weak<()>,
+    token: Weak<AtomicUsize>,
     instant_ms: i64,
     cursor: u32,
     passed_over: AHashSet<Box<[u8]>>,
@@ -27,7 +35,16 @@ pub struct Listing {
 impl Listing {
     /// Notes a key that is ahead of the cursor. False if it is not, or had been noted.
     fn pass_over(&mut self, key: Key<'_>) -> bool {
-        key.hash.0.reverse_bits() >= self.cursor && self.passed_over.insert(key.bytes.into())
+        let is_new = key.hash.0.reverse_bits() >= self.cursor && self.passed_over.insert(key.bytes.into());
+        if is_new {
+            // It may be among the removed keys too.
+            self.hold(2 * (key.bytes.len() + 2 * size_of::<Box<[u8]>>()));
+        }
+        is_new
+    }
+
+    pub(crate) fn hold(&self, bytes: usize) {
+        self.token.upgrade().map(|held| held.fetch_add(bytes, Relaxed));
     }
 }
 
@@ -96,7 +113,7 @@ impl Store {
     /// Begins to list the keys that the selected database has now.
     pub fn begin_listing(&mut self) -> ListingToken {
         let (keyspace, common) = self.parts();
-        let token = Arc::new(());
+        let token = Arc::default();
         let (passed_over, removed) = Default::default();
         keyspace.listings.retain(|listing| listing.token.strong_count() > 0);
         keyspace.listings.push(Listing {

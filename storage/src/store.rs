@@ -435,6 +435,7 @@ impl Store {
         let (keyspace, common) = self.parts();
         common.journal.record(Event::Replaced, common.selected, b"");
         note_unshared(keyspace.contents.heap.memory_bytes());
+        keyspace.listings.iter().for_each(|listing| listing.hold(keyspace.memory_bytes()));
         if keyspace.contents.slab.page_count() > 0 {
             let old = std::mem::take(keyspace);
             self.flushed.push(old);

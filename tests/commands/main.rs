@@ -17,6 +17,7 @@ mod info;
 mod keys;
 mod latency;
 mod lists;
+mod long_replies;
 mod monitor;
 mod notifications;
 mod pause;

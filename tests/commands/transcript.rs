@@ -12,6 +12,7 @@
 //! ```
 
 use std::collections::HashMap;
+use std::io::Write;
 
 use slabline::config::Config;
 use slabline::engine::{ClientKey, Engine, NoSockets, Peer, Progress, Replayer, Server};
@@ -57,7 +58,7 @@ impl Conversation {
         Self { log, ..started }
     }
 
-    fn work<T>(&mut self, work: impl FnOnce(&mut Engine<'_>) -> T) -> T {
+    pub fn work<T>(&mut self, work: impl FnOnce(&mut Engine<'_>) -> T) -> T {
         work(&mut Engine { store: &mut self.store, server: &mut self.server, sockets: &mut NoSockets })
     }
 
@@ -128,9 +129,9 @@ impl Conversation {
             self.write_log();
             let client = self.server.clients.get_mut(key).unwrap();
             let before = output.len();
-            client.reply.pieces().for_each(|piece| output.extend_from_slice(&piece));
-            client.reply.advance(output.len() - before, drop);
-            if !client.reply.is_empty() {
+            let len = client.reply.pieces().map(|piece| output.write(&piece).unwrap()).sum();
+            client.reply.advance(len, drop);
+            if client.reply.has_deferred() {
                 continue;
             }
             if client.session.is_closing()
@@ -151,7 +152,7 @@ impl Conversation {
         std::iter::from_fn(|| (!log.is_empty()).then(|| words(Reply::read(&mut log).unwrap()))).collect()
     }
 
-    fn write_log(&mut self) {
+    pub fn write_log(&mut self) {
         let effects = &mut self.server.effects;
         effects.hand_over(|units| std::mem::take(units).parts().for_each(|part| self.log.extend(part)));
         effects.logged_offset = effects.offset();

@@ -19,6 +19,8 @@ mod requests;
 #[cfg(target_os = "linux")]
 mod resources;
 mod scripts;
+#[cfg(target_os = "linux")]
+mod slow_readers;
 mod slowlog;
 
 const KB: usize = 1 << 10;

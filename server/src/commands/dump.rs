@@ -1,8 +1,13 @@
 //! Values as RDB payloads.
 
-use slabline_persistence::rdb::{self, ErrorKind};
+use std::io;
+
+use slabline_persistence::rdb::{self, Attributes, ErrorKind, Writer};
+use slabline_protocol::Reply;
+use slabline_storage::Value;
 
 use super::prelude::*;
+use crate::engine::gather::{self, Pace};
 use crate::rdb_value::{self, Payload};
 
 #[rustfmt::skip]
@@ -21,12 +26,44 @@ const BAD_FREQUENCY: Error = Error::fixed("ERR Invalid FREQ value, must be >= 0 
 const BAD_FOOTER: Error = Error::fixed("ERR DUMP payload version or checksum are wrong");
 const BAD_DATA: Error = Error::fixed("ERR Bad data format");
 
+/// A larger value is encoded in steps. A string is then not compressed, which would have to be done whole.
+const AT_ONCE_BYTES: usize = 256 * 1024;
+const STEP_BYTES: usize = 16 * 1024;
+
 fn dump(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let compresses = cx.server.config.rdbcompression;
-    match cx.store.get(args.key()?) {
-        Some(item) => cx.reply.bulk_shared(rdb_value::dump(item, compresses).into()),
+    match cx.store.get(args.key()?).map(|item| (item, item.memory_bytes())) {
         None => cx.reply.null(),
+        Some((item, ..=AT_ONCE_BYTES)) => cx.reply.bulk_shared(rdb_value::dump(item, compresses).into()),
+        Some((item, bytes)) => gather::in_steps(cx.reply, &[Some(item)], move |job, mut reply| async move {
+            let value = job.values().flatten().next().expect("the job has the item");
+            let encoding = encode(value, bytes, compresses, &mut reply, &job.pace);
+            encoding.await.expect("writing to memory cannot fail");
+            reply
+        }),
     }
+    Ok(())
+}
+
+/// Replies with the payload of a value that takes `bytes` of memory.
+async fn encode(
+    value: Value<'_>,
+    bytes: usize,
+    compresses: bool,
+    reply: &mut Reply,
+    pace: &Pace,
+) -> io::Result<()> {
+    let start = reply.mark();
+    let mut writer = Writer::payload(&mut **reply).with_compression(compresses);
+    let part_count = rdb_value::begin_value(&mut writer, b"", Attributes::default(), value)?;
+    let step_len = (part_count * STEP_BYTES / bytes).max(1);
+    for first in (0..part_count).step_by(step_len) {
+        rdb_value::write_parts(&mut writer, value, first..part_count.min(first + step_len))?;
+        pace.hold_reply(writer.sink_mut());
+        pace.pause().await;
+    }
+    let len = writer.finish()?.len();
+    reply.bulk_since(start, len);
     Ok(())
 }
 

@@ -36,6 +36,7 @@ mod script;
 mod server;
 mod set;
 mod set_algebra;
+mod shards;
 mod slowlog;
 mod sort;
 mod sorted_set;

@@ -1,8 +1,10 @@
 //! Listing keys, and what the scans of collections share with that.
 
 use slabline_protocol::Reply;
+use slabline_storage::{ListingToken, Store};
 
 use super::prelude::*;
+use crate::engine::Task;
 use crate::glob;
 
 #[rustfmt::skip]
@@ -13,6 +15,9 @@ pub const FAMILY: Family = Family { group: "generic", categories: category::KEYS
     row("keys", 2, READ, list_keys).acl(category::DANGEROUS).tips(&["request_policy:all_shards", "nondeterministic_output_order"])
         .doc("1.0.0", "pattern", "Lists all keys that match a glob pattern."),
 ]};
+
+/// The most keys or elements that one call examines at once. `COUNT` is only a hint.
+const AT_ONCE_LEN: usize = 4096;
 
 /// Takes what C's `strtoull` does, but for a plain negative number.
 pub fn parse_cursor(arg: &[u8]) -> Outcome<u64> {
@@ -48,7 +53,7 @@ impl<'a> ScanOptions<'a> {
             match &*option {
                 b"match" => options.pattern = args.bytes()?,
                 b"count" => match args.int()? {
-                    count @ 1.. => options.count = count as usize,
+                    count @ 1.. => options.count = AT_ONCE_LEN.min(count as usize),
                     _ => return Err(Error::SYNTAX),
                 },
                 other if take_own(other, &mut args)? => {}
@@ -105,7 +110,13 @@ fn scan(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 
 fn list_keys(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let pattern = args.bytes()?;
-    reply_elements(cx.reply, |add| match only_match(pattern) {
+    let name = only_match(pattern);
+    if name.is_none() && cx.store.summary(cx.store.selected()).keys > AT_ONCE_LEN {
+        let (listing, matches) = (Some(cx.store.begin_listing()), Reply::default());
+        cx.reply.leave_to(KeyListing { listing, pattern: pattern.into(), matches, len: 0 });
+        return Ok(());
+    }
+    reply_elements(cx.reply, |add| match name {
         Some(name) if cx.store.contains(Key::new(&name)) => add(&name),
         Some(_) => {}
         None => {
@@ -117,6 +128,37 @@ fn list_keys(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
         }
     });
     Ok(())
+}
+
+/// `KEYS` of a large database. The matches are gathered first, since the reply starts with their number.
+struct KeyListing {
+    listing: Option<ListingToken>,
+    pattern: Box<[u8]>,
+    matches: Reply,
+    len: usize,
+}
+
+impl Task for KeyListing {
+    fn step(&mut self, store: &mut Store, reply: &mut Reply) -> bool {
+        let Some(listing) = &self.listing else { return reply.take_buffer_of(&mut self.matches) };
+        let has_more = store.listing_step(listing, |key| {
+            if glob::matches(&self.pattern, key) {
+                self.matches.bulk(key);
+                self.len += 1;
+            }
+        });
+        if !has_more {
+            self.listing = None;
+            reply.array(self.len);
+        }
+        true
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.pattern.len()
+            + self.matches.memory_bytes()
+            + self.listing.as_ref().map_or(0, ListingToken::held_bytes)
+    }
 }
 
 /// The one name that a pattern without wildcards stands for.

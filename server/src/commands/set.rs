@@ -1,7 +1,7 @@
 //! Sets, one at a time.
 
 use slabline_protocol::Reply;
-use slabline_storage::{Element, Holder, Set, SetMut};
+use slabline_storage::{Direction, Element, Holder, Set, SetMut, Value};
 use smallvec::SmallVec;
 
 use super::prelude::*;
@@ -41,7 +41,7 @@ pub type Batch<'a> = SmallVec<[Element<'a>; 32]>;
 
 /// Replaces the batch with the next of `members`. False if there are none.
 #[inline]
-pub fn refill<'a>(batch: &mut Batch<'a>, members: &mut impl Iterator<Item = Element<'a>>) -> bool {
+fn refill<'a>(batch: &mut Batch<'a>, members: &mut impl Iterator<Item = Element<'a>>) -> bool {
     batch.clear();
     batch.extend(members.take(batch.inline_size()));
     !batch.is_empty()
@@ -70,11 +70,16 @@ pub fn set_in(item: Option<Item<'_>>) -> Outcome<Set<'_>> {
     Ok(item.map(Item::set).transpose()?.unwrap_or_default())
 }
 
-/// Every reply with a whole set is written here.
-fn reply_members(reply: &mut Reply, item: Option<Item<'_>>) -> Outcome {
+/// Every reply with a whole set is written here. `open` starts it, as a set or as an array.
+#[inline]
+fn reply_members(reply: &mut Reply, item: Option<Item<'_>>, open: fn(&mut Reply, usize)) -> Outcome {
     let set = set_in(item)?;
-    reply.set(set.len());
-    set.iter().for_each(|member| reply.element(member));
+    open(reply, set.len());
+    let (Some(item), parts) = (item, set.part_count()) else { return Ok(()) };
+    reply.in_slices(item, (0..parts, parts), Direction::Forward, |value, parts, reply| {
+        let Value::Set(set) = value else { return };
+        set.parts(parts).for_each(|member| reply.element(member));
+    });
     Ok(())
 }
 
@@ -124,7 +129,7 @@ fn spop(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let set = set_in(entry.item())?;
     match count {
         Some(count) if count >= set.len() => {
-            reply_members(cx.reply, entry.item())?;
+            reply_members(cx.reply, entry.item(), Reply::set)?;
             if entry.remove() {
                 cx.log(&[b"DEL", key.bytes]);
             }
@@ -171,18 +176,22 @@ fn smismember(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 }
 
 fn smembers(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
-    reply_members(cx.reply, cx.store.get(args.key()?))
+    reply_members(cx.reply, cx.store.get(args.key()?), Reply::set)
 }
 
 fn srandmember(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let (key, count) = (args.key()?, args.next());
     args.finish()?;
     let count = count.map(Count::parse).transpose()?;
-    let set = set_in(cx.store.get(key))?;
+    let item = cx.store.get(key);
+    let set = set_in(item)?;
     let Some(count) = count else {
         cx.reply.element(set.random(&mut fastrand::Rng::new()));
         return Ok(());
     };
+    if count.takes_all_of(set.len()) {
+        return reply_members(cx.reply, item, Reply::array);
+    }
     cx.reply.array(count.reply_len(set.len(), cx.server.output_limit_bytes(cx.session))?);
     for member in choose(set, count) {
         if cx.reply.has_overflowed() {

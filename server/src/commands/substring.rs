@@ -21,6 +21,10 @@ pub const FAMILY: Family = Family { group: "string", categories: category::STRIN
         .doc("2.0.0", "key value", "Adds to the end of a string, or creates it."),
 ]};
 
+/// Up to here, copying a part costs less than the risk of making the next write copy the whole string.
+const MAX_COPIED_BYTES: usize = 512 * 1024;
+const PIECE_BYTES: usize = 64 * 1024;
+
 fn len_of(string: Option<Str<'_>>) -> usize {
     string.map_or(0, |string| string.text().len())
 }
@@ -46,9 +50,20 @@ fn getrange(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let text = string.text();
     let range = byte_range(first, last, text.len());
     match string {
-        // Sharing a small part would hold the whole string, and make the next write copy it.
         Str::Long(blob) if range.len() > blob.len() / 2 => {
             cx.reply.bulk_shared(Bytes::from_owner(blob.clone()).slice(range));
+        }
+        // A lesser part holds far more than its length, so it is sent from a view, which counts for that.
+        Str::Long(blob) if range.len() > MAX_COPIED_BYTES => {
+            let (view, mut left) = (blob.clone(), range);
+            cx.reply.open_bulk(left.len());
+            cx.reply.later(view.memory_bytes(), move |_, reply| {
+                let piece = &view[left.clone()][..left.len().min(PIECE_BYTES)];
+                reply.raw(piece);
+                left.start += piece.len();
+                !left.is_empty()
+            });
+            cx.reply.close_bulk();
         }
         _ => cx.reply.bulk(&text[range]),
     }

@@ -233,7 +233,7 @@ impl Engine<'_> {
             cx.charge_time([Some(command)].into_iter(), request);
         });
         if cx.session.mode.intersects(Mode::SILENT) {
-            cx.reply.discard_since(start);
+            super::long_reply::discard_since(cx.reply, start, cx.store);
         }
         cx.take_deferred_pushes();
         match client.session.blocked.as_mut().filter(|_| client.session.mode.contains(Mode::BLOCKED)) {

@@ -76,7 +76,7 @@ impl Context<'_> {
                 && matches!(request, [_, _, word] if word.eq_ignore_ascii_case(b"on"))
         };
         if self.session.mode.contains(Mode::NO_REPLIES) || (was_skipping && !turns_replies_on()) {
-            self.reply.discard_since(start);
+            super::long_reply::discard_since(self.reply, start, self.store);
         }
         if was_skipping && self.session.mode.contains(Mode::BLOCKED) {
             // The reply to skip is yet to come.

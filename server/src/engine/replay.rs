@@ -35,7 +35,7 @@ impl Replayer {
             requests.prefetch(cx.store);
             let start = cx.reply.mark();
             requests.run(batch.requests, &mut cx, &mut position, u64::MAX);
-            cx.reply.discard_since(start);
+            super::long_reply::discard_since(cx.reply, start, cx.store);
             if let Some(error) = cx.session.replay_error.take() {
                 return Err(error);
             }

@@ -11,4 +11,4 @@ pub use load::{LoadError, Loader};
 pub(crate) use load::{REPEATED_ENTRY, begin, read_items, set_string, stored};
 pub use payload::{Decoded, Payload, dump};
 pub(crate) use stream::{StreamBuilder, stored_id};
-pub use write::write_item;
+pub use write::{begin_value, write_item, write_parts};

@@ -186,11 +186,18 @@ impl<'a> Hash<'a> {
 
     /// Fields with their values and deadlines.
     pub fn iter_with_deadlines(self) -> impl Iterator<Item = (Element<'a>, Element<'a>, Option<i64>)> {
+        self.parts_with_deadlines(0..self.part_count())
+    }
+
+    pub fn parts_with_deadlines(
+        self,
+        parts: std::ops::Range<usize>,
+    ) -> impl Iterator<Item = (Element<'a>, Element<'a>, Option<i64>)> {
         let mut timed = match self.0 {
             HashForm::Packed(run, 3) => run,
             _ => Run::default(),
         };
-        self.iter().map(move |(field, value)| {
+        self.parts(parts).map(move |(field, value)| {
             (field, value, timed.pop_group(3).map_or_else(|| self.deadline_ms(field), packed_deadline))
         })
     }

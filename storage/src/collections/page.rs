@@ -47,6 +47,14 @@ impl Page {
         self.bytes.as_ref().map_or(0, |bytes| bytes.len() + REFERENCE_COUNT_BYTES)
     }
 
+    /// For a page whose bytes are about to be let go of.
+    #[inline]
+    pub fn note_if_shared(&self) {
+        if self.bytes.as_ref().is_some_and(|bytes| !bytes.is_unique()) {
+            note_unshared(self.memory_bytes());
+        }
+    }
+
     #[inline(always)]
     fn used(&self) -> &[u8] {
         self.bytes.as_ref().map_or(&[0], |bytes| &bytes[..self.used_bytes()])
@@ -67,6 +75,7 @@ impl RunMut for Page {
     #[inline]
     fn splice(&mut self, removed: Range<usize>, len: usize, count: usize, fill: impl FnOnce(&mut [u8])) {
         if count == 0 {
+            self.note_if_shared();
             *self = Self::default();
             return;
         }
@@ -80,9 +89,7 @@ impl RunMut for Page {
             }
             fill(&mut bytes[added]);
         } else {
-            if self.bytes.as_ref().is_some_and(|bytes| !bytes.is_unique()) {
-                note_unshared(self.memory_bytes());
-            }
+            self.note_if_shared();
             let capacity = allocation_bytes(new_len + REFERENCE_COUNT_BYTES) - REFERENCE_COUNT_BYTES;
             let mut bytes: triomphe::UniqueArc<[u8]> = std::iter::repeat_n(0, capacity).collect();
             bytes[..added.start].copy_from_slice(&self.used()[..removed.start]);

@@ -7,6 +7,7 @@ use super::run::{Raw, Run, Span};
 use super::table::Table;
 use super::tree::{AtRank, Direction, Elements, Seek, Shape, Tree};
 use crate::element::Element;
+use crate::memory::note_unshared;
 
 /// Removing a longer range leaves the table to be purged in the background.
 const PURGED_AT_ONCE: usize = 256;
@@ -218,11 +219,13 @@ impl ScoreIndex {
             if ranks.len() == 1 {
                 self.tree.edit(&mut AtRank { rank: ranks.start, len: 1 }, &[]);
             } else {
-                self.tree.detach(ranks);
+                note_unshared(self.tree.detach(ranks).iter().map(Tree::memory_bytes).sum());
             }
         } else {
             let detached = self.tree.detach(ranks);
-            self.detached_bytes += detached.iter().map(Tree::memory_bytes).sum::<usize>();
+            let bytes = detached.iter().map(Tree::memory_bytes).sum();
+            note_unshared(bytes);
+            self.detached_bytes += bytes;
             self.detached.extend(detached);
         }
     }

@@ -65,7 +65,9 @@ impl Bucket {
     fn remove_long(&mut self, first: Element<'_>) -> bool {
         let Some(long) = &mut self.long else { return false };
         let position = long.iter().position(|page| page.run().next() == Some(first));
-        position.map(|position| long.swap_remove(position));
+        if let Some(position) = position {
+            long.swap_remove(position).note_if_shared();
+        }
         self.long.take_if(|long| long.is_empty());
         position.is_some()
     }
@@ -116,8 +118,11 @@ impl<const ARITY: usize> Table<ARITY> {
 
     #[inline(always)]
     fn edit_bucket<T>(&mut self, home: u32, edit: impl FnOnce(&mut Bucket) -> T) -> T {
-        let segment = Arc::make_mut(&mut Arc::make_mut(&mut self.segments)[home as usize / SEGMENT_LEN]);
-        let bucket = &mut segment[home as usize % SEGMENT_LEN];
+        let segment = &mut Arc::make_mut(&mut self.segments)[home as usize / SEGMENT_LEN];
+        if !segment.is_unique() {
+            crate::memory::note_unshared(SEGMENT_BYTES);
+        }
+        let bucket = &mut Arc::make_mut(segment)[home as usize % SEGMENT_LEN];
         let before = bucket.memory_bytes();
         let outcome = edit(bucket);
         self.bucket_bytes = self.bucket_bytes - before + bucket.memory_bytes();

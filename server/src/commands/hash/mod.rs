@@ -4,7 +4,7 @@ pub mod deadlines;
 mod fields;
 
 use slabline_protocol::Reply;
-use slabline_storage::{Element, Entry, Hash, HashMut, Store};
+use slabline_storage::{Direction, Element, Entry, Hash, HashMut, Store, Value};
 
 use super::deadline::Fate;
 use super::prelude::*;
@@ -201,18 +201,21 @@ enum Shape {
 }
 
 #[inline(always)]
-fn reply_entries<'a>(
+fn open_entries(reply: &mut Reply, shape: Shape, len: usize) {
+    match shape {
+        Shape::Map => reply.map(len),
+        Shape::Pairs if !reply.is_resp3() => reply.array(2 * len),
+        _ => reply.array(len),
+    }
+}
+
+#[inline(always)]
+fn write_entries<'a>(
     reply: &mut Reply,
     shape: Shape,
-    len: usize,
     entries: impl Iterator<Item = (Element<'a>, Element<'a>)>,
 ) {
     let is_nested = shape == Shape::Pairs && reply.is_resp3();
-    match shape {
-        Shape::Map => reply.map(len),
-        Shape::Pairs if !is_nested => reply.array(2 * len),
-        _ => reply.array(len),
-    }
     for (field, value) in entries {
         if is_nested {
             reply.array(2);
@@ -232,7 +235,12 @@ fn reply_entries<'a>(
 /// Every reply that lists a whole hash is made here.
 fn reply_whole(reply: &mut Reply, item: Option<Item<'_>>, shape: Shape) -> Outcome {
     let hash = item.map_or(Ok(Hash::default()), Item::hash)?;
-    reply_entries(reply, shape, hash.len(), hash.iter());
+    open_entries(reply, shape, hash.len());
+    let (Some(item), parts) = (item, hash.part_count()) else { return Ok(()) };
+    reply.in_slices(item, (0..parts, parts), Direction::Forward, move |value, parts, reply| {
+        let Value::Hash(hash) = value else { return };
+        write_entries(reply, shape, hash.parts(parts));
+    });
     Ok(())
 }
 
@@ -254,7 +262,8 @@ fn hrandfield(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
         return reply_whole(cx.reply, item, shape);
     }
     let len = count.reply_len(hash.len(), cx.server.output_limit_bytes(cx.session))?;
-    reply_entries(cx.reply, shape, len, count.choose(hash.len(), hash.iter(), |rng| hash.random(rng)));
+    open_entries(cx.reply, shape, len);
+    write_entries(cx.reply, shape, count.choose(hash.len(), hash.iter(), |rng| hash.random(rng)));
     Ok(())
 }
 

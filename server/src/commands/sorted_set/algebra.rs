@@ -2,12 +2,12 @@
 //!
 //! Sums of doubles depend on their order, so scores are combined as in Redis: smallest operand first.
 
-use std::cmp::Ordering;
+use slabline_storage::{Element, Set, SortedSet, Value, WrongType};
 
-use ahash::{AHashMap, AHashSet};
-use slabline_storage::{Element, Item, Set, SortedSet, Value, WrongType};
-
+use super::ranking::{Ranked, Ranking};
 use super::{BATCH_LEN, Scored};
+use crate::commands::shards::Shards;
+use crate::engine::gather::Pace;
 
 #[derive(Clone, Copy)]
 enum Members<'a> {
@@ -23,8 +23,8 @@ pub struct Operand<'a> {
 }
 
 impl<'a> Operand<'a> {
-    pub fn new(item: Option<Item<'a>>) -> Result<Self, WrongType> {
-        let members = match item.map(Item::value) {
+    pub fn new(value: Option<Value<'a>>) -> Result<Self, WrongType> {
+        let members = match value {
             None => Members::Sorted(SortedSet::default()),
             Some(Value::SortedSet(set)) => Members::Sorted(set),
             Some(Value::Set(set)) => Members::Plain(set),
@@ -33,7 +33,7 @@ impl<'a> Operand<'a> {
         Ok(Self { members, weight: 1.0 })
     }
 
-    fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         match self.members {
             Members::Plain(set) => set.len(),
             Members::Sorted(set) => set.len(),
@@ -62,6 +62,10 @@ impl<'a> Operand<'a> {
             Members::Sorted(set) => (Set::default(), set),
         };
         plain.iter().map(|member| (member, 1.0)).chain(sorted.iter())
+    }
+
+    fn members(&self) -> impl Iterator<Item = Element<'a>> + use<'a> {
+        self.iter().map(|(member, _)| member)
     }
 
     /// The entries, with the scores that they bring to a result.
@@ -103,77 +107,94 @@ fn zero_if_nan(score: f64) -> f64 {
     if score.is_nan() { 0.0 } else { score }
 }
 
-pub fn union<'a>(operands: &mut [Operand<'a>], aggregate: Aggregate) -> Vec<Scored<'a>> {
+pub async fn union<'a>(operands: &mut [Operand<'a>], aggregate: Aggregate, pace: &Pace) -> Ranked<'a> {
     operands.sort_by_key(Operand::len);
-    let Some((largest, others)) = operands.split_last() else { return Vec::new() };
-    let mut totals = AHashMap::with_capacity(others.last().map_or(0, Operand::len));
+    let Some((largest, others)) = operands.split_last() else { return Ranked::default() };
+    let (mut totals, mut result) =
+        (Shards::new(others.iter().map(Operand::len), pace).await, Ranking::new(pace));
     for operand in others {
-        operand.weighted(aggregate).for_each(|(member, score)| {
+        for (member, score) in operand.weighted(aggregate) {
             totals
                 .entry(member)
                 .and_modify(|total| *total = aggregate.combine(*total, score))
                 .or_insert(score);
-        });
+            pace.spend(1 + totals.take_growth(pace)).await;
+        }
     }
     // The largest operand passes by the table without entering it.
-    let mut result = Vec::with_capacity(largest.len() + totals.len());
-    largest.weighted(aggregate).for_each(|(member, score)| {
-        result.push((member, totals.remove(&member).map_or(score, |total| aggregate.combine(total, score))));
-    });
-    result.extend(totals);
-    sorted(result)
+    result.expect(largest.len() + others.last().map_or(0, Operand::len));
+    for (member, score) in largest.weighted(aggregate) {
+        let score = totals.remove(member).map_or(score, |total| aggregate.combine(total, score));
+        pace.spend(1 + result.push((member, score), pace)).await;
+    }
+    while let Some(shard) = totals.pop() {
+        pace.spend(BATCH_LEN + shard.into_iter().map(|entry| 1 + result.push(entry, pace)).sum::<usize>())
+            .await;
+    }
+    result.finish()
 }
 
-pub fn intersection<'a>(operands: &mut [Operand<'a>], aggregate: Aggregate) -> Vec<Scored<'a>> {
-    let mut result = Vec::new();
-    intersect(operands, aggregate, usize::MAX, |entry| result.push(entry));
-    sorted(result)
+pub async fn intersection<'a>(operands: &mut [Operand<'a>], aggregate: Aggregate, pace: &Pace) -> Ranked<'a> {
+    let mut result = Ranking::new(pace);
+    intersect(operands, aggregate, usize::MAX, pace, |entry| result.push(entry, pace)).await;
+    result.finish()
 }
 
 /// Stops counting at `limit`.
-pub fn intersection_len(operands: &mut [Operand<'_>], limit: usize) -> usize {
+pub async fn intersection_len(operands: &mut [Operand<'_>], limit: usize, pace: &Pace) -> usize {
     let mut len = 0;
-    intersect(operands, Aggregate::Count, limit, |_| len += 1);
+    let count = |_| {
+        len += 1;
+        0
+    };
+    intersect(operands, Aggregate::Count, limit, pace, count).await;
     len
 }
 
-fn intersect<'a>(
+async fn intersect<'a>(
     operands: &mut [Operand<'a>],
     aggregate: Aggregate,
     limit: usize,
-    emit: impl FnMut(Scored<'a>),
+    pace: &Pace,
+    emit: impl FnMut(Scored<'a>) -> usize,
 ) {
     operands.sort_by_key(Operand::len);
     let Some((smallest, others)) = operands.split_first() else { return };
     let judge = |other: &Operand<'_>, (member, total): Scored<'_>| {
         Some(aggregate.combine(total, aggregate.weigh(other.score(member)?, other.weight)))
     };
-    sift(smallest.weighted(aggregate), others, judge, limit, emit);
+    sift(smallest.weighted(aggregate), others, judge, limit, pace, emit).await;
 }
 
 /// Takes time in proportion to the first operand, or to all together, whichever is less.
-pub fn difference<'a>(operands: &mut [Operand<'a>]) -> Vec<Scored<'a>> {
-    let Some((first, others)) = operands.split_first_mut() else { return Vec::new() };
+pub async fn difference<'a>(operands: &mut [Operand<'a>], pace: &Pace) -> Ranked<'a> {
+    let Some((first, others)) = operands.split_first_mut() else { return Ranked::default() };
     others.sort_by_key(Operand::len);
     // Reading a small operand once is cheaper than asking it about every member.
     let (small, large) = others.split_at(others.partition_point(|other| other.len() < first.len() / 4));
-    let excluded: AHashSet<_> = small.iter().flat_map(Operand::iter).map(|(member, _)| member).collect();
-    let candidates = first.iter().filter(|(member, _)| !excluded.contains(member));
+    let (mut excluded, mut result) =
+        (Shards::new(small.iter().map(Operand::len), pace).await, Ranking::new(pace));
+    for operand in small {
+        excluded.extend(operand.members(), pace).await;
+    }
     let judge =
         |other: &Operand<'_>, (member, score): Scored<'_>| other.score(member).is_none().then_some(score);
-    let mut result = Vec::new();
-    sift(candidates, large, judge, usize::MAX, |entry| result.push(entry));
-    sorted(result)
+    let emit = |entry: Scored<'a>| if excluded.contains(entry.0) { 0 } else { result.push(entry, pace) };
+    sift(first.iter(), large, judge, usize::MAX, pace, emit).await;
+    excluded.free(pace).await;
+    result.finish()
 }
 
 /// Emits up to `limit` of the candidates that `judge`, asked about each operand in turn, gives a score.
+/// `emit` returns any work beyond the usual that an entry made.
 #[inline]
-fn sift<'a>(
+async fn sift<'a>(
     mut candidates: impl Iterator<Item = Scored<'a>>,
     operands: &[Operand<'_>],
     judge: impl Fn(&Operand<'_>, Scored<'_>) -> Option<f64>,
     mut limit: usize,
-    mut emit: impl FnMut(Scored<'a>),
+    pace: &Pace,
+    mut emit: impl FnMut(Scored<'a>) -> usize,
 ) {
     let (mut members, mut scores) = ([Element::Int(0); BATCH_LEN], [0.0; BATCH_LEN]);
     loop {
@@ -182,9 +203,7 @@ fn sift<'a>(
             (members[len], scores[len]) = entry;
             len += 1;
         }
-        if len == 0 {
-            return;
-        }
+        let taken @ 1.. = len else { return };
         for operand in operands {
             operand.prefetch(&members[..len]);
             for at in 0..std::mem::take(&mut len) {
@@ -196,29 +215,10 @@ fn sift<'a>(
             if len == 0 {
                 break;
             }
+            pace.spend(taken).await;
         }
-        (0..len).for_each(|at| emit((members[at], scores[at])));
         limit -= len;
+        let units: usize = (0..len).map(|at| emit((members[at], scores[at]))).sum();
+        pace.spend(taken + units).await;
     }
-}
-
-fn sorted(mut entries: Vec<Scored<'_>>) -> Vec<Scored<'_>> {
-    const MANY_TIES: usize = 32;
-    let by_name = |a: &Scored<'_>, b: &Scored<'_>| a.0.text().cmp(&b.0.text());
-    entries.sort_unstable_by(|a, b| a.1.partial_cmp(&b.1).unwrap_or(Ordering::Equal));
-    for ties in entries.chunk_by_mut(|a, b| a.1 == b.1) {
-        if ties.len() >= MANY_TIES {
-            // This settles most names without printing an integer or visiting a page for each comparison.
-            ties.sort_by_cached_key(|(member, _)| leading_bytes(&member.text()));
-        }
-        ties.sort_by(by_name);
-    }
-    entries
-}
-
-/// A number whose order never contradicts that of the names.
-fn leading_bytes(name: &[u8]) -> u128 {
-    let mut bytes = [0; 16];
-    bytes.iter_mut().zip(name).for_each(|(to, byte)| *to = *byte);
-    u128::from_be_bytes(bytes)
 }

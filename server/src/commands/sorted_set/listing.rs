@@ -4,7 +4,7 @@ use std::io::Write;
 use std::ops::Range;
 
 use slabline_protocol::{DoubleText, Reply};
-use slabline_storage::Direction;
+use slabline_storage::{Direction, Value};
 
 use super::{Scored, view};
 use crate::commands::prelude::*;
@@ -39,18 +39,23 @@ pub fn reply_range(
     direction: Direction,
     shape: Shape,
 ) -> Outcome {
-    reply_entries(reply, ranks.len(), view(item)?.range(ranks, direction), shape);
+    let len = view(item)?.len();
+    open_entries(reply, ranks.len(), shape);
+    let Some(item) = item else { return Ok(()) };
+    reply.in_slices(item, (ranks, len), direction, move |value, ranks, reply| {
+        let Value::SortedSet(set) = value else { return };
+        write_entries(reply, set.range(ranks, direction), shape);
+    });
     Ok(())
 }
 
 #[inline]
-pub fn reply_entries<'a>(
-    reply: &mut Reply,
-    len: usize,
-    entries: impl Iterator<Item = Scored<'a>>,
-    shape: Shape,
-) {
+pub fn open_entries(reply: &mut Reply, len: usize, shape: Shape) {
     reply.array(if shape == Shape::Flat { 2 * len } else { len });
+}
+
+#[inline]
+pub fn write_entries<'a>(reply: &mut Reply, entries: impl Iterator<Item = Scored<'a>>, shape: Shape) {
     for (member, score) in entries {
         if shape == Shape::Pairs {
             reply.array(2);
@@ -73,9 +78,14 @@ pub fn zrandmember(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
         return Ok(());
     }
     let (count, with_scores) = Count::parse_with_option(args, "withscores")?;
-    let (set, shape) = (view(cx.store.get(key))?, Shape::new(with_scores, cx.reply));
+    let item = cx.store.get(key);
+    let (set, shape) = (view(item)?, Shape::new(with_scores, cx.reply));
+    if count.takes_all_of(set.len()) {
+        return reply_range(cx.reply, item, 0..set.len(), Direction::Forward, shape);
+    }
     let len = count.reply_len(set.len(), cx.server.output_limit_bytes(cx.session))?;
-    reply_entries(cx.reply, len, count.choose(set.len(), set.iter(), |rng| set.random(rng)), shape);
+    open_entries(cx.reply, len, shape);
+    write_entries(cx.reply, count.choose(set.len(), set.iter(), |rng| set.random(rng)), shape);
     Ok(())
 }
 

@@ -6,14 +6,15 @@ mod listing;
 mod members;
 pub mod pop;
 mod range;
+mod ranking;
 mod selection;
 
 use slabline_storage::Direction::{Backward, Forward};
 use slabline_storage::{Draft, Element, SortedSet, SortedSetMut};
 
-use self::combine::Operation::{Difference, Intersection, Union};
 use self::selection::By;
 use super::prelude::*;
+use super::set_algebra::Operation::{Difference, Intersection, Union};
 
 /// How many members are looked up together, so that their cache misses overlap.
 const BATCH_LEN: usize = 32;
