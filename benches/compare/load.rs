@@ -143,7 +143,7 @@ impl Load {
 }
 
 /// Waits for the server's first answer, which keeps thousands of connections from overflowing its backlog.
-fn open(server: &Server, resp3: bool) -> Result<TcpStream> {
+pub fn open(server: &Server, resp3: bool) -> Result<TcpStream> {
     let mut stream = std::net::TcpStream::connect(server.port.address())?;
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(PATIENCE))?;
@@ -174,7 +174,7 @@ fn receive(
     Ok(false)
 }
 
-fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
         result => result.map(Some),

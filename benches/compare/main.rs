@@ -8,6 +8,7 @@ mod report;
 mod script;
 mod server;
 mod speed;
+mod stall;
 mod suites;
 mod sys;
 mod verify;

@@ -11,7 +11,7 @@ pub const USAGE: &str = "\
 Usage: cargo bench --bench compare -- [OPTION]... [FILTER]...
 
 A filter is a suite, a row's full name, or any part of `suite/row`. The default is `headline`.
-Suites: headline strings memory cache collections collection-memory breadth persistence, or all
+Suites: headline strings memory cache collections collection-memory breadth persistence stalls, or all
 
   --list             print the rows that the filters select, and run nothing
   --servers LIST     which of slabline,redis,valkey to run (default: all three)
@@ -19,7 +19,7 @@ Suites: headline strings memory cache collections collection-memory breadth pers
   --peers DIR        where scripts/install-peers put the peers (default: $SLABLINE_PEERS or .peers)
   --rounds N         rounds for each row and server (default: set by the suite)
   --seconds S        length of a round (default: set by the suite)
-  --scale X          multiply the size of large data sets by 0.001 to 4 (default: 1)
+  --scale X          multiply the size of large data sets by 0.001 to 10 (default: 1)
   --json FILE        also write the results as JSON
   --profile SECONDS  keep one row's load on the first server, and print its pid for a profiler
 ";
@@ -77,7 +77,7 @@ impl Options {
                 _ => return Err(argument.unexpected().into()),
             }
         }
-        ensure!((0.001..=4.0).contains(&options.scale), "--scale must be between 0.001 and 4");
+        ensure!((0.001..=10.0).contains(&options.scale), "--scale must be between 0.001 and 10");
         ensure!(options.rounds != Some(0), "--rounds must be at least 1");
         if options.filters.is_empty() {
             options.filters.push(if options.list { "all" } else { "headline" }.into());

@@ -19,15 +19,21 @@ pub enum Better {
 
 /// One quantity that a scenario measured, with a value for each server.
 pub struct Figure {
+    scenario: String,
     name: String,
     better: Better,
     values: Vec<f64>,
 }
 
 impl Figure {
-    /// The name ends with the unit. An infinite value means that the server never got there.
+    /// The name ends with the unit. An infinite value means that the server never got there,
+    /// and NaN that it cannot tell.
     pub fn new(name: impl Into<String>, better: Better, values: impl IntoIterator<Item = f64>) -> Self {
-        Self { name: name.into(), better, values: values.into_iter().collect() }
+        Self { scenario: String::new(), name: name.into(), better, values: values.into_iter().collect() }
+    }
+
+    fn full_name(&self) -> String {
+        format!("{}: {}", self.scenario, self.name)
     }
 }
 
@@ -71,7 +77,7 @@ impl Report {
     }
 
     pub fn add_figures(&mut self, scenario: &str, figures: Vec<Figure>) {
-        let named = |figure: Figure| Figure { name: format!("{scenario}: {}", figure.name), ..figure };
+        let named = |figure: Figure| Figure { scenario: scenario.into(), ..figure };
         self.figures.extend(figures.into_iter().map(named));
     }
 
@@ -172,16 +178,31 @@ impl Report {
         print_table(cells("by the wall clock", [], titles), lines);
     }
 
+    /// Several scenarios that all measure the same quantities get a table for each quantity.
     fn print_figures(&self) {
-        let line = |figure: &Figure| {
-            let text = |value: &f64| if value.is_finite() { format!("{value:.2}") } else { "never".into() };
-            let ratio = ratio_text(self.ratio(&figure.values, figure.better));
-            cells(&figure.name, figure.values.iter().map(text), [&ratio, better_text(figure.better)])
+        let mut scenarios = self.figures.chunk_by(|a, b| a.scenario == b.scenario);
+        let names = |figures: &[Figure]| figures.iter().map(|figure| figure.name.clone()).collect::<Vec<_>>();
+        let quantities = scenarios.next().map(names).unwrap_or_default();
+        if quantities.len() == self.figures.len() || scenarios.any(|figures| names(figures) != quantities) {
+            return self.print_figure_table("figure", self.figures.iter().map(|it| (it.full_name(), it)));
+        }
+        for quantity in quantities {
+            let figures = self.figures.iter().filter(|figure| figure.name == quantity);
+            self.print_figure_table(&quantity, figures.map(|figure| (figure.scenario.clone(), figure)));
+        }
+    }
+
+    fn print_figure_table<'a>(&self, title: &str, figures: impl Iterator<Item = (String, &'a Figure)>) {
+        let text = |value: &f64| match value {
+            _ if value.is_finite() => format!("{value:.2}"),
+            _ if value.is_nan() => String::new(),
+            _ => "never".into(),
         };
-        print_table(
-            cells("figure", self.servers.clone(), ["ratio", "better"]),
-            self.figures.iter().map(line),
-        );
+        let line = |(name, figure): (String, &Figure)| {
+            let ratio = ratio_text(self.ratio(&figure.values, figure.better));
+            cells(&name, figure.values.iter().map(text), [&ratio, better_text(figure.better)])
+        };
+        print_table(cells(title, self.servers.clone(), ["ratio", "better"]), figures.map(line));
     }
 
     fn by_server(&self, values: impl Iterator<Item = Value>) -> Map<String, Value> {
@@ -205,7 +226,7 @@ impl Report {
 
     fn figure_json(&self, figure: &Figure) -> Value {
         json!({
-            "name": figure.name,
+            "name": figure.full_name(),
             "better": better_text(figure.better),
             "ratio": self.ratio(&figure.values, figure.better),
             "servers": self.by_server(figure.values.iter().map(|value| json!(value))),
@@ -229,7 +250,7 @@ fn rate_text(rate: f64) -> String {
 }
 
 fn ratio_text(ratio: Option<f64>) -> String {
-    ratio.map(|ratio| format!("{ratio:.2}×")).unwrap_or_default()
+    ratio.map(|ratio| format!("{ratio:.*}×", if ratio < 0.1 { 3 } else { 2 })).unwrap_or_default()
 }
 
 fn cells(

@@ -78,6 +78,13 @@ impl Server {
         Ok(start.elapsed())
     }
 
+    /// Keeps the server off its core until the result is dropped.
+    pub fn suspend(&self) -> Result<Suspension> {
+        let group = Pid::from_child(&self.child);
+        kill_process_group(group, Signal::STOP)?;
+        Ok(Suspension(group))
+    }
+
     pub fn client(&self) -> Result<Client> {
         Ok(Client::tcp(self.port.address())?)
     }
@@ -106,6 +113,14 @@ impl Server {
             // This is refused for as long as the server loads its files.
             Ok(self.key_count().is_ok())
         })
+    }
+}
+
+pub struct Suspension(Pid);
+
+impl Drop for Suspension {
+    fn drop(&mut self) {
+        _ = kill_process_group(self.0, Signal::CONT);
     }
 }
 

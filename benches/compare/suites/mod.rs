@@ -8,6 +8,7 @@ mod memory;
 mod persistence;
 mod pubsub;
 mod scripting;
+mod stalls;
 mod strings;
 mod transactions;
 
@@ -33,6 +34,8 @@ fn all() -> Vec<Suite> {
         Suite::new("pubsub", vec![], pubsub::scenarios()),
         // Long rounds, so that each one holds a sync of the log.
         Suite::new("persistence", persistence::rows(), persistence::scenarios()).paced(3, 1000),
+        // Last, because its servers stay until the run ends.
+        Suite::new("stalls", vec![], stalls::scenarios()),
     ]
 }
 
