@@ -199,6 +199,16 @@ fn a_silenced_reply_is_never_made_and_its_pop_still_counts() {
 }
 
 #[test]
+fn a_script_gets_the_whole_reply_at_once() {
+    let (mut talk, _, mut reader) = filled(&mut Rng::with_seed(1));
+    for line in ["HGETALL h", "LRANGE l 0 -1", "KEYS *", "ZUNION 2 z1 z2", "SINTERCARD 2 s1 s2", "DUMP h"] {
+        let script = ["EVAL", "return redis.call(unpack(ARGV))", "0"].map(String::from).to_vec();
+        let whole = reader.call(&mut talk, &request(line));
+        assert_eq!(reader.call(&mut talk, &[script, request(line)].concat()), whole, "{line}");
+    }
+}
+
+#[test]
 fn a_scan_with_a_huge_count_takes_several_calls() {
     let (mut talk, ..) = filled(&mut Rng::with_seed(1));
     let (mut cursor, mut pages) = ("0".to_owned(), Vec::new());
