@@ -128,7 +128,6 @@ impl Conversation {
             self.work(|engine| engine.run_inputs(&[key], &mut Vec::new()));
             self.write_log();
             let client = self.server.clients.get_mut(key).unwrap();
-            let before = output.len();
             let len = client.reply.pieces().map(|piece| output.write(&piece).unwrap()).sum();
             client.reply.advance(len, drop);
             if client.reply.has_deferred() {

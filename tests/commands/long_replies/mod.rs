@@ -36,6 +36,8 @@ impl Reader {
                 buffer.extend_from_slice(bytes.split_off(..len).unwrap());
             });
             self.read(talk, 0);
+            // A write to a string that readers hold waits for background work.
+            talk.advance(0);
         }
     }
 
