@@ -10,7 +10,7 @@ pub use double::DoubleText;
 pub use output::{Mark, Output};
 pub use reply::{Push, Reply, Version};
 pub use request::{
-    Limits, Parsed, Partial, ProtocolError, parse_request, parse_whole_array, write_request,
+    Limits, Opening, Parsed, Partial, ProtocolError, parse_request, parse_whole_array, write_request,
     write_request_around,
 };
 pub use words::{UnbalancedQuotes, split_words};

@@ -107,7 +107,18 @@ impl Partial {
 #[inline(always)]
 pub fn parse_whole_array<'a>(input: &'a [u8], limits: &Limits, args: &mut Vec<&'a [u8]>) -> Option<usize> {
     let (count, line_len) = short_line(input, b'*').filter(|line| line.0 <= limits.max_args)?;
-    let (first_arg, mut rest) = (args.len(), &input[line_len..]);
+    Some(line_len + parse_whole_args(&input[line_len..], count, limits, args)?)
+}
+
+/// Appends `count` bulk strings and returns their length, if all are there and well formed.
+#[inline(always)]
+fn parse_whole_args<'a>(
+    input: &'a [u8],
+    count: usize,
+    limits: &Limits,
+    args: &mut Vec<&'a [u8]>,
+) -> Option<usize> {
+    let (first_arg, mut rest) = (args.len(), input);
     let is_whole = (0..count).try_for_each(|_| {
         let (len, line_len) = bulk_line(rest, limits).ok()??;
         let framed;
@@ -119,6 +130,56 @@ pub fn parse_whole_array<'a>(input: &'a [u8], limits: &Limits, args: &mut Vec<&'
         args.truncate(first_arg);
     }
     is_whole.map(|()| input.len() - rest.len())
+}
+
+/// How a request began: its count and its name. The next in a pipeline mostly begins the same way, and one
+/// comparison then stands for parsing both and looking the command up.
+#[derive(Clone, Copy)]
+pub struct Opening {
+    bytes: u128,
+    mask: u128,
+    name_len: usize,
+    count: usize,
+}
+
+impl Opening {
+    /// Matches no input.
+    pub const NONE: Self = Self { bytes: 1, mask: 0, name_len: 0, count: 0 };
+
+    /// Where the name stands when both lengths have one digit.
+    const NAME_AT: usize = 8;
+
+    /// Of a whole array that was parsed from `input`, if it begins briefly enough.
+    #[inline(always)]
+    pub fn of(input: &[u8], request: &[&[u8]]) -> Self {
+        match (input.first_chunk(), request) {
+            (Some(&first), [name, ..]) if request.len() < 10 && name.len() <= 8 => {
+                let mask = u128::MAX >> (64 - 8 * name.len());
+                Self {
+                    bytes: u128::from_le_bytes(first) & mask,
+                    mask,
+                    name_len: name.len(),
+                    count: request.len(),
+                }
+            }
+            _ => Self::NONE,
+        }
+    }
+
+    /// As [`parse_whole_array`], for a request that begins in this way.
+    #[inline(always)]
+    pub fn parse<'a>(&self, input: &'a [u8], limits: &Limits, args: &mut Vec<&'a [u8]>) -> Option<usize> {
+        if u128::from_le_bytes(*input.first_chunk()?) & self.mask != self.bytes {
+            return None;
+        }
+        let (head, rest) = input.split_at_checked(Self::NAME_AT + self.name_len + 2)?;
+        args.push(&head[Self::NAME_AT..][..self.name_len]);
+        let len = parse_whole_args(rest, self.count - 1, limits, args);
+        if len.is_none() {
+            args.pop();
+        }
+        Some(head.len() + len?)
+    }
 }
 
 /// Parses the request at the front of `input`. `args` grows only by the arguments of a whole request.

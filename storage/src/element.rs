@@ -67,10 +67,16 @@ pub(crate) fn int_width(value: i64) -> usize {
 }
 
 /// Reads 1 to 8 little-endian bytes as a signed integer.
-#[inline]
+#[inline(always)]
 pub(crate) fn read_int(bytes: &[u8]) -> i64 {
-    let unused_bits = 64 - 8 * bytes.len() as u32;
-    bytes.iter().rev().fold(0, |value: i64, &byte| value << 8 | i64::from(byte)) << unused_bits >> unused_bits
+    let len = bytes.len() as u32;
+    // Two reads that may overlap cover any length without a loop.
+    let value = match (bytes.first_chunk().zip(bytes.last_chunk()), bytes) {
+        (Some((&low, &high)), _) => u64::from(u32::from_le_bytes(low)) | u64::from(u32::from_le_bytes(high)) << (8 * (len - 4)),
+        (None, &[first, second, ..]) => u64::from(u16::from_le_bytes([first, second])) | u64::from(bytes[bytes.len() - 1]) << (8 * (len - 1)),
+        (None, _) => bytes[0].into(),
+    };
+    (value as i64) << (64 - 8 * len) >> (64 - 8 * len)
 }
 
 #[inline]

@@ -42,7 +42,7 @@ pub use journal::{Change, Details, Event, Journal};
 pub use key::{Key, KeyHash};
 pub use listing::ListingToken;
 pub use maintenance::Load;
-pub use memory::unshared_bytes;
+pub use memory::{run_in_background, unshared_bytes};
 pub use memory::{Blob, Reclaimer};
 pub use settings::{EvictionPolicy, PackedLimits, Settings};
 pub use snapshot::SavedItems;

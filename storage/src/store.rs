@@ -275,7 +275,7 @@ impl Store {
                 last = Some((key.hash, object));
                 let hash = || Element::from(member).hash();
                 match object {
-                    Some(Object::Hash(large)) => large.fields.prefetch(hash(), second_step),
+                    Some(Object::Hash(large)) => large.prefetch(hash(), second_step),
                     Some(Object::Set(table)) => table.prefetch(hash(), second_step),
                     Some(Object::SortedSet(index)) => index.table.prefetch(hash(), second_step),
                     _ => continue,

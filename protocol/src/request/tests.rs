@@ -11,11 +11,18 @@ type Requests = Vec<Vec<Vec<u8>>>;
 /// Feeds `stream` in pieces of `piece_len`, as a connection does.
 fn parse_in_pieces(stream: &[u8], piece_len: usize, limits: &Limits) -> (Requests, Option<ProtocolError>) {
     let (mut requests, mut input, mut partial) = (Vec::new(), Vec::new(), Partial::default());
+    let mut opening = Opening::NONE;
     for piece in stream.chunks(piece_len) {
         input.extend_from_slice(piece);
         while partial.advance(&input, limits) {
             let mut args = Vec::new();
             let whole = parse_whole_array(&input, limits, &mut args).map(|len| (len, args.concat()));
+            if let Some(whole) = &whole {
+                let mut again = Vec::new();
+                let repeated = opening.parse(&input, limits, &mut again).map(|len| (len, again.concat()));
+                assert!(repeated.is_none_or(|repeated| repeated == *whole && again.len() == args.len()));
+                opening = Opening::of(&input, &args);
+            }
             args.clear();
             let (len, words) = match parse_request(&input, limits, &mut args) {
                 Ok(Parsed::Request { len }) => (len, args.iter().map(|arg| arg.to_vec()).collect()),
@@ -59,6 +66,21 @@ proptest! {
         let whole = parse_in_pieces(stream.as_bytes(), usize::MAX, &LIMITS);
         prop_assert_eq!(parse_in_pieces(stream.as_bytes(), piece_len, &LIMITS), whole);
     }
+}
+
+#[test]
+fn an_opening_matches_only_the_same_count_and_name() {
+    let opening = Opening::of(b"*2\r\n$3\r\nGET\r\n$1\r\na\r\n", &[b"GET", b"a"]);
+    let mut args = Vec::new();
+    assert_eq!(opening.parse(b"*2\r\n$3\r\nGET\r\n$2\r\nbc\r\n", &LIMITS, &mut args), Some(21));
+    for other in [
+        &b"*2\r\n$3\r\nDEL\r\n$1\r\na\r\n"[..],
+        b"*3\r\n$3\r\nGET\r\n$1\r\na\r\n$0\r\n\r\n",
+        b"*2\r\n$3\r\nGET\r\n$2\r\nb",
+    ] {
+        assert_eq!(opening.parse(other, &LIMITS, &mut args), None);
+    }
+    assert_eq!(args, [&b"GET"[..], b"bc"]);
 }
 
 #[test]

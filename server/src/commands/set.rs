@@ -18,7 +18,7 @@ pub const FAMILY: Family = Family { group: "set", categories: category::SET, row
         .doc("1.0.0", "key member [member ...]", "Adds members to a set, and counts those that are new."),
     row("srem", -3, WRITE | FAST, srem).keys(&[key(1, RW | DELETE)]).member(2)
         .doc("1.0.0", "key member [member ...]", "Removes members from a set, and counts those that were there."),
-    row("smove", 4, WRITE | FAST, smove).keys(&[key(1, RW | ACCESS | DELETE), key(2, RW | INSERT)])
+    row("smove", 4, WRITE | FAST, smove).keys(&[key(1, RW | ACCESS | DELETE), key(2, RW | INSERT)]).member(3)
         .doc("1.0.0", "source destination member", "Moves a member from one set to another."),
     row("spop", -2, WRITE | FAST, spop).keys(&[key(1, RW | ACCESS | DELETE)]).tips(BY_CHANCE)
         .doc("1.0.0", "key [count]", "Takes random members out of a set."),

@@ -51,7 +51,7 @@ fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
             transaction.for_each(|command, request, hashes| {
                 cx.run_nested(command, request, hashes);
                 if !(command.is(FAST | BRIEF) && cx.server.times_brief_commands_together()) {
-                    cx.charge_time([Some(command)].into_iter(), request);
+                    cx.charge_time(command, request);
                 }
             });
         });

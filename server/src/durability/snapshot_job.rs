@@ -97,7 +97,8 @@ impl Job {
         let ((sender, receiver), shared) = (mpsc::channel(), Arc::<Shared>::default());
         let feed = Feed { receiver, shared: Arc::clone(&shared), wake };
         let thread = thread::Builder::new().name("snapshot".into()).spawn(move || {
-            let outcome = feed.write_to(target, &preamble);
+            slabline_storage::run_in_background();
+let outcome = feed.write_to(target, &preamble);
             feed.shared.is_done.store(true, Relaxed);
             (feed.wake)();
             outcome

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use slabline_protocol::{Limits, Parsed, Partial, ProtocolError, parse_request, parse_whole_array};
+use slabline_protocol::{Limits, Opening, Parsed, Partial, ProtocolError, parse_request, parse_whole_array};
 use slabline_storage::{Key, KeyHash, Store};
 
 use super::{Context, Mode, Server};
@@ -91,7 +91,7 @@ impl<'a> Requests<'a> {
     #[inline(never)]
     pub fn parse(&mut self, input: &'a [u8], mut position: usize, limits: &Limits, store: &Store) -> Batch {
         let (table, start, max_keys) = (&*TABLE, self.requests.len(), self.key_hashes.len() + BATCH_LEN);
-        let mut categories = 0;
+        let (mut opening, mut command, mut categories) = (Opening::NONE, None, 0);
         let next = loop {
             let rest = &input[position..];
             if rest.is_empty()
@@ -101,32 +101,43 @@ impl<'a> Requests<'a> {
                 break Next::MoreInput;
             }
             let first = self.args.len();
-            let len = match parse_whole_array(rest, limits, &mut self.args) {
+            let len = match opening.parse(rest, limits, &mut self.args) {
                 Some(len) => len,
-                None => match parse_request(rest, limits, &mut self.args) {
-                    Ok(Parsed::Request { len }) => len,
-                    Ok(Parsed::Quoted { len, words }) => break Next::Quoted { len, words },
-                    Ok(Parsed::Partial(partial)) => break Next::Partial(partial),
-                    Err(error) => break Next::Malformed(error),
-                },
+                None => {
+                    let whole = parse_whole_array(rest, limits, &mut self.args);
+                    let len = match whole.map_or_else(
+                        || parse_request(rest, limits, &mut self.args),
+                        |len| Ok(Parsed::Request { len }),
+                    ) {
+                        Ok(Parsed::Request { len }) => len,
+                        Ok(Parsed::Quoted { len, words }) => break Next::Quoted { len, words },
+                        Ok(Parsed::Partial(partial)) => break Next::Partial(partial),
+                        Err(error) => break Next::Malformed(error),
+                    };
+                    let request = &self.args[first..];
+                    command = if request.is_empty() { None } else { table.resolve(request) };
+                    categories |= command.map_or(0, |command| command.categories);
+                    let is_named_by_opening =
+                        whole.is_some() && command.is_some_and(|command| command.first_arg == 1);
+                    opening = if is_named_by_opening { Opening::of(rest, request) } else { Opening::NONE };
+                    len
+                }
             };
             position += len;
             let request = &self.args[first..];
-            let command = if request.is_empty() { None } else { table.resolve(request) };
             let is_brief =
                 len <= BRIEF_REQUEST_BYTES && command.is_some_and(|command| command.is(FAST | BRIEF));
             self.requests.push(Request { command, args: first..self.args.len(), end: position, is_brief });
-            categories |= command.map_or(0, |command| command.categories);
             if self.hashes.len() < self.args.len() {
                 self.hashes.resize(self.args.len() + BATCH_LEN, KeyHash::default());
             }
             match command {
-                Some(&Command { only_key: Some(at), member, .. }) if at < request.len() => {
+                Some(command @ &Command { only_key: Some(at), .. }) if at < request.len() => {
                     let hash = KeyHash::of(request[at]);
                     store.prefetch_bucket(hash);
                     self.hashes[first + at] = hash;
                     self.key_hashes.push(hash);
-                    if let Some(member) = member.filter(|&member| member < request.len()) {
+                    if let Some(member) = command.member_position(request.len()) {
                         self.members.push((first + at, first + member));
                     }
                 }
@@ -149,6 +160,9 @@ impl<'a> Requests<'a> {
                 store.prefetch_bucket(hash);
                 self.hashes[first + at] = hash;
                 self.key_hashes.push(hash);
+                self.members.extend(
+                    command.member_position(request.len()).map(|member| (first + at, first + member)),
+                );
             }
         });
     }
@@ -188,7 +202,11 @@ impl<'a> Requests<'a> {
             if request.is_brief & next_is_brief & times_together & !must_pause {
                 continue;
             }
-            cx.charge_time(requests[first_untimed..=number].iter().map(|request| request.command), args);
+            let timed = &requests[first_untimed..=number];
+            let repeats = timed.chunk_by(|one, next| {
+                one.command.map(std::ptr::from_ref) == next.command.map(std::ptr::from_ref)
+            });
+            cx.charge_time_among(timed.len(), repeats.map(|same| (same[0].command, same.len() as u64)), args);
             let ran = number + usize::from(!cx.session.mode.contains(Mode::POSTPONED));
             (first_untimed, *position) = (ran, requests[..ran].last().map_or(*position, |last| last.end));
             if must_pause || cx.last_tick > turn_end {

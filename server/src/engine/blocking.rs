@@ -230,7 +230,7 @@ impl Engine<'_> {
             *calls = calls.saturating_sub(1);
             cx.session.commands_run -= 1;
             cx.run_nested(command, request, hashes);
-            cx.charge_time([Some(command)].into_iter(), request);
+            cx.charge_time(command, request);
         });
         if cx.session.mode.intersects(Mode::SILENT) {
             super::long_reply::discard_since(cx.reply, start, cx.store);

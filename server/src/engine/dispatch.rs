@@ -185,24 +185,30 @@ impl Context<'_> {
         }
     }
 
-    /// Shares the time since the last call among the commands that have run in it. If that was long, the
-    /// slow log gets `request`, the last of them.
+    /// Charges the time since the last call to a command. If that was long, the slow log gets its request.
     #[inline]
-    pub fn charge_time(
+    pub fn charge_time(&mut self, command: &'static Command, request: &[&[u8]]) {
+        self.charge_time_among(1, [(Some(command), 1)].into_iter(), request);
+    }
+
+    /// The same for `count` commands, given as how often each ran in a row. The slow log gets the last.
+    #[inline]
+    pub(super) fn charge_time_among(
         &mut self,
-        commands: impl ExactSizeIterator<Item = Option<&'static Command>>,
+        count: usize,
+        commands: impl Iterator<Item = (Option<&'static Command>, u64)>,
         request: &[&[u8]],
     ) {
         let now = self.server.stopwatch.now();
         let ticks = now.saturating_sub(std::mem::replace(&mut self.last_tick, now));
-        let share = ticks / commands.len() as u64;
+        let share = ticks / count as u64;
         let (bucket, mut last) = (self.latency_bucket(share), None);
-        for command in commands {
+        for (command, calls) in commands {
             last = command.inspect(|command| {
                 let stats = &mut self.server.stats.commands[command.id];
-                stats.ticks += share;
+                stats.ticks += share * calls;
                 if let Some(bucket) = bucket {
-                    stats.histogram.add(bucket);
+                    stats.histogram.add(bucket, calls);
                 }
             });
         }

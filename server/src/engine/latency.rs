@@ -43,13 +43,13 @@ pub struct Histogram(Option<Box<[u64; BUCKETS]>>);
 
 impl Histogram {
     #[inline(always)]
-    pub fn add(&mut self, bucket: Bucket) {
+    pub fn add(&mut self, bucket: Bucket, calls: u64) {
         #[cold]
         #[inline(never)]
         fn zeros() -> Box<[u64; BUCKETS]> {
             Box::new([0; BUCKETS])
         }
-        self.0.get_or_insert_with(zeros)[bucket.0] += 1;
+        self.0.get_or_insert_with(zeros)[bucket.0] += calls;
     }
 
     pub fn is_empty(&self) -> bool {
@@ -179,7 +179,7 @@ mod tests {
             percent in 0.0..=100.0_f64,
         ) {
             let mut histogram = Histogram::default();
-            times.iter().for_each(|&ticks| histogram.add(Bucket::of(ticks)));
+            times.iter().for_each(|&ticks| histogram.add(Bucket::of(ticks), 1));
             times.sort_unstable();
             let exact = times[((times.len() as f64 * percent / 100.0).round() as usize).max(1) - 1];
             prop_assert!(histogram.percentile_ticks(percent).abs_diff(exact) <= exact / 32);

@@ -84,6 +84,11 @@ impl Connection {
         }
     }
 
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        !(self.is_queued || self.readable || self.peer_closed)
+    }
+
     /// Reading ahead would only move the kernel's buffer into ours. But a client whose replies are stuck may
     /// be one that writes everything before it reads, and one that is blocked may have hung up.
     #[inline]

@@ -23,7 +23,7 @@ use socket2::Socket;
 
 use crate::config::Config;
 use crate::durability::Shutdown;
-use crate::engine::{ClientKey, Engine, Peer, Server, Sockets, TOO_MANY_CLIENTS};
+use crate::engine::{ClientKey, Engine, Peer, Progress, Server, Sockets, TOO_MANY_CLIENTS};
 use crate::system::unix_time_us;
 
 /// A client's token is its key.
@@ -244,9 +244,28 @@ impl Network {
         let mut spare_output = std::mem::take(&mut self.spares.output);
         self.engine(store, server).run_inputs(&group, &mut spare_output);
         self.spares.output = spare_output;
+        if self.ready.is_empty() {
+            self.flush_woken(store, server);
+        }
         group.drain(..).for_each(|key| self.finish_turn(key, store, server));
         self.group = group;
         taken
+    }
+
+    /// Sends messages, and the replies of clients that were blocked, ahead of the reply to whoever caused
+    /// them. A client with more to do than that is queued for a whole turn.
+    #[inline]
+    fn flush_woken(&mut self, store: &mut Store, server: &mut Server) {
+        while let Some(key) = server.clients.take_woken() {
+            let is_idle = self.connections.get(key).and_then(Option::as_ref).is_some_and(Connection::is_idle);
+            match server.clients.get_mut(key).filter(|client| is_idle && client.input.is_empty()) {
+                Some(client) => {
+                    client.session.progress = Progress::Starved;
+                    self.finish_turn(key, store, server);
+                }
+                None => self.queue(key),
+            }
+        }
     }
 
     #[inline]

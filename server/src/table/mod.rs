@@ -47,8 +47,8 @@ pub struct Command {
     pub keys: &'static [KeySpec],
     /// For a command whose key specs, which clients know, are not exact. Its keys have the first one's flags.
     pub key_finder: Option<KeyFinder>,
-    /// The position of a field or member of the only key, to prefetch with it.
-    pub member: Option<usize>,
+    /// The position of a field or member, to prefetch with the keys. A negative one counts from the end.
+    pub member: Option<isize>,
     pub categories: u32,
     /// Hints for proxies and cluster clients.
     pub tips: &'static [&'static str],
@@ -106,7 +106,7 @@ impl Command {
         Self { key_finder: Some(finder), ..self }
     }
 
-    pub const fn member(self, position: usize) -> Self {
+    pub const fn member(self, position: isize) -> Self {
         Self { member: Some(position), ..self }
     }
 
@@ -135,6 +135,13 @@ impl Command {
     pub fn accepts_len(&self, len: usize) -> bool {
         let least = self.arity.unsigned_abs() as usize;
         len == least || (self.arity < 0 && len > least)
+    }
+
+    #[inline(always)]
+    pub fn member_position(&self, request_len: usize) -> Option<usize> {
+        let position =
+            usize::try_from(self.member?).ok().or_else(|| request_len.checked_add_signed(self.member?));
+        position.filter(|&position| position < request_len)
     }
 
     /// Reports the position and flags of each key. False if the request does not fit the key specs.

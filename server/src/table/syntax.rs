@@ -243,7 +243,7 @@ mod tests {
             let arguments = parse(command.syntax).unwrap_or_else(|problem| panic!("{name}: {problem}"));
             assert!(!command.since.is_empty() && command.summary.ends_with('.'), "{name} lacks its doc");
             let has_no_keys = command.keys.iter().all(|spec| spec.flags & crate::table::flags::NOT_KEY != 0);
- assert!(has_no_keys || arguments.iter().any(has_key), "{name}'s syntax names no key");
+            assert!(has_no_keys || arguments.iter().any(has_key), "{name}'s syntax names no key");
         }
     }
 }

@@ -25,6 +25,12 @@ pub(crate) struct LargeHash {
 }
 
 impl LargeHash {
+    #[inline]
+    pub fn prefetch(&self, field: crate::key::KeyHash, second_step: bool) {
+        self.fields.prefetch(field, second_step);
+        self.deadlines.iter().for_each(|deadlines| deadlines.table.prefetch(field, second_step));
+    }
+
     pub fn with_capacity(len: usize) -> Self {
         Self { fields: Table::with_capacity(len), deadlines: None }
     }
@@ -41,7 +47,8 @@ impl LargeHash {
         }
         let deadlines = self.deadlines.get_or_insert_default();
         match (deadlines.score(field), deadline_ms) {
-            (old, Some(deadline_ms)) => deadlines.insert(field, old, deadline_ms as f64),
+            (Some(old), Some(deadline_ms)) if old == deadline_ms as f64 => {}
+(old, Some(deadline_ms)) => deadlines.insert(field, old, deadline_ms as f64),
             (Some(old), None) => deadlines.remove(field, old),
             (None, None) => {}
         }
@@ -73,6 +80,17 @@ fn packed_deadline(mut entry: Run<'_>) -> Option<i64> {
         (3, Some(Element::Int(deadline_ms @ 1..))) => Some(deadline_ms),
         _ => None,
     }
+}
+
+/// Each lookup of such a hash asks, so this decodes nothing else.
+#[inline(never)]
+fn earliest_packed_deadline(mut run: Run<'_>) -> Option<i64> {
+    // Less one, the zero that stands for none is the highest.
+    let mut earliest = u64::MAX;
+    while let (Some(_), Some(_), Some(Element::Int(deadline_ms))) = (run.pop_front(), run.pop_front(), run.next()) {
+        earliest = earliest.min((deadline_ms as u64).wrapping_sub(1));
+    }
+    earliest.checked_add(1).map(|deadline_ms| deadline_ms as i64)
 }
 
 fn packed_entries(mut run: Run<'_>, arity: usize) -> impl Iterator<Item = Run<'_>> {
@@ -130,7 +148,7 @@ impl<'a> Hash<'a> {
     pub fn earliest_deadline_ms(self) -> Option<i64> {
         match self.0 {
             HashForm::Packed(_, 2) => None,
-            HashForm::Packed(run, arity) => packed_entries(run, arity).filter_map(packed_deadline).min(),
+            HashForm::Packed(run, _) => earliest_packed_deadline(run),
             HashForm::Large(hash) => hash.deadlines.as_ref()?.lowest_score().map(|score| score as i64),
         }
     }
@@ -248,7 +266,7 @@ impl<H: Holder> HashMut<H> {
     #[inline]
     pub fn expect(&mut self, count: usize) {
         if count > self.0.limits().hash_entries {
-            self.counting(false, |hash| hash.make_large(count));
+            self.counting(None, |hash| hash.make_large(count));
         }
     }
 
@@ -265,19 +283,23 @@ impl<H: Holder> HashMut<H> {
     /// Sets a field, with `expiry` for its own deadline. True if the field is new.
     #[inline]
     pub fn insert(&mut self, field: Element<'_>, value: Element<'_>, expiry: Expiry) -> bool {
-        self.counting(matches!(expiry, Expiry::At(_)), |hash| hash.put(field, value, expiry))
+        let added_ms = if let Expiry::At(deadline_ms) = expiry { Some(deadline_ms) } else { None };
+self.counting(added_ms, |hash| hash.put(field, value, expiry))
     }
 
-    /// Makes an edit, and keeps the store's count of hashes with field deadlines right.
+    /// Makes an edit that gives a field the deadline `added_ms`, if any. It tells the wheel, and keeps the
+    /// store's count of hashes with field deadlines right.
     #[inline(always)]
-    fn counting<T>(&mut self, adds_deadline: bool, edit: impl FnOnce(&mut Self) -> T) -> T {
-        let is_timed = |hash: &Self| usize::from(hash.view().earliest_deadline_ms().is_some());
-        let count = self.0.timed_hashes().map(|count| *count).filter(|&count| count > 0 || adds_deadline);
-        let others = count.map(|count| count - is_timed(self));
+    fn counting<T>(&mut self, added_ms: Option<i64>, edit: impl FnOnce(&mut Self) -> T) -> T {
+        let count = self.0.timed_hashes().map_or(0, |count| *count);
+        let earliest_ms = if count > 0 { self.view().earliest_deadline_ms() } else { None };
+        if let Some(added_ms) = added_ms.filter(|&added_ms| earliest_ms.is_none_or(|ms| added_ms < ms)) {
+            self.0.remind_at(added_ms.min(Hash::MAX_DEADLINE_MS));
+        }
         let outcome = edit(self);
-        if let Some((count, stored)) = others.map(|others| others + is_timed(self)).zip(self.0.timed_hashes())
-        {
-            *stored = count;
+        let is_timed = added_ms.is_some() || (earliest_ms.is_some() && self.view().earliest_deadline_ms().is_some());
+        if let Some(stored) = self.0.timed_hashes() {
+            *stored = count - usize::from(earliest_ms.is_some()) + usize::from(is_timed);
         }
         outcome
     }
@@ -314,13 +336,11 @@ impl<H: Holder> HashMut<H> {
         })
     }
 
-    /// Gets the hash, and the wheel, ready for a field to have this deadline. Returns it within range.
+    /// Gets the hash ready for a field to have this deadline. Returns it within range.
     fn allow_deadline(&mut self, deadline_ms: i64) -> i64 {
         self.0.describe(Details::TIMED);
         let deadline_ms = deadline_ms.clamp(1, Hash::MAX_DEADLINE_MS);
-        if self.view().earliest_deadline_ms().is_none_or(|earliest_ms| deadline_ms < earliest_ms) {
-            self.0.remind_at(deadline_ms);
-        }
+        
         if let HashForm::Packed(run, 2) = self.view().0
             && run.len() > 0
         {
@@ -333,7 +353,8 @@ impl<H: Holder> HashMut<H> {
 
     /// Sets or clears the deadline of a field that exists.
     pub fn set_deadline(&mut self, field: Element<'_>, deadline_ms: Option<i64>) {
-        self.counting(true, |hash| hash.put_deadline(field, deadline_ms));
+        debug_assert!(deadline_ms.is_none() || self.view().get(field).is_some());
+self.counting(deadline_ms, |hash| hash.put_deadline(field, deadline_ms));
     }
 
     fn put_deadline(&mut self, field: Element<'_>, deadline_ms: Option<i64>) {
@@ -356,7 +377,7 @@ impl<H: Holder> HashMut<H> {
 
     /// True if the field was there.
     pub fn remove(&mut self, field: Element<'_>) -> bool {
-        self.counting(false, |hash| hash.take_out(field))
+        self.counting(None, |hash| hash.take_out(field))
     }
 
     fn take_out(&mut self, field: Element<'_>) -> bool {

@@ -192,9 +192,11 @@ impl<H: Hold> RunMut for Packed<'_, H> {
         if count == 0 {
             return self.0.clear();
         }
-        if count != self.run().len() {
+        // The elements go first: moving them to the heap reads the run, which must still be whole.
+        let old_count = self.run().len();
+        self.0.splice_payload(removed.start + 2..removed.end + 2, len, fill);
+        if count != old_count {
             self.0.splice_payload(0..2, 2, |header| header.copy_from_slice(&count_bytes(count)));
         }
-        self.0.splice_payload(removed.start + 2..removed.end + 2, len, fill);
     }
 }

@@ -8,6 +8,7 @@ use super::table::Table;
 use super::tree::{AtRank, Direction, Elements, Seek, Shape, Tree};
 use crate::element::Element;
 use crate::memory::note_unshared;
+use crate::memory::prefetch_all;
 
 /// Removing a longer range leaves the table to be purged in the background.
 const PURGED_AT_ONCE: usize = 256;
@@ -62,7 +63,19 @@ impl<S: Fn(f64) -> Ordering, M: Fn(Element<'_>) -> bool> Bound<S, M> {
     /// The last child whose first entry stands before the point.
     #[inline(always)]
     fn child(&self, children: &[Tree<ByScore>]) -> usize {
-        children[1..].partition_point(|child| self.is_after(child.key, || child.leaf_at(0).0.pair().0))
+        prefetch_all(children);
+        children[1..].partition_point(|child| match (self.by_score)(child.key.score) {
+            Ordering::Equal => self.is_after_first_member(child),
+            order => order == Ordering::Less,
+        })
+    }
+
+    /// The start of the member mostly settles it, which spares reading the child's first page.
+    fn is_after_first_member(&self, child: &Tree<ByScore>) -> bool {
+        let (start, is_after) = (child.key.member_start, |text: &[u8]| (self.by_member)(Element::Bytes(text)));
+        is_after(&start.to_be_bytes()[..8 - start.trailing_zeros() as usize / 8])
+            && (start.checked_add(1).is_some_and(|above| is_after(&above.to_be_bytes()))
+                || (self.by_member)(child.leaf_at(0).0.pair().0))
     }
 }
 
@@ -72,9 +85,10 @@ pub fn after_entry(
     member: Element<'_>,
     score: f64,
 ) -> Bound<impl Fn(f64) -> Ordering, impl Fn(Element<'_>) -> bool> {
+    let text = member.text();
     Bound {
         by_score: move |other: f64| other.partial_cmp(&score).unwrap_or(Ordering::Equal),
-        by_member: move |other: Element<'_>| other == member || *other.text() < *member.text(),
+        by_member: move |other: Element<'_>| *other.text() <= *text,
     }
 }
 
@@ -99,18 +113,27 @@ impl<S: Fn(f64) -> Ordering, M: Fn(Element<'_>) -> bool> Seek<ByScore> for AtBou
     }
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct FirstEntry {
+    score: f64,
+    /// The first eight bytes, padded with zeros.
+    member_start: u64,
+}
+
 #[derive(Clone, Default)]
 pub struct ByScore;
 
 impl Shape for ByScore {
-    type Key = f64;
+    type Key = FirstEntry;
     const ARITY: usize = 2;
     /// A page is searched from its start, so it is kept short.
     const PAGE_BYTES: usize = 768 - size_of::<usize>();
 
     #[inline]
-    fn key(entries: Run<'_>) -> f64 {
-        score_of(entries.pair().1)
+    fn key(entries: Run<'_>) -> FirstEntry {
+        let ((member, score), mut start) = (entries.pair(), [0; 8]);
+        start.iter_mut().zip(&*member.text()).for_each(|(to, byte)| *to = *byte);
+        FirstEntry { score: score_of(score), member_start: u64::from_be_bytes(start) }
     }
 }
 
@@ -160,7 +183,7 @@ impl ScoreIndex {
     }
 
     pub fn lowest_score(&self) -> Option<f64> {
-        (self.len() > 0).then_some(self.tree.key)
+        (self.len() > 0).then_some(self.tree.key.score)
     }
 
     #[inline]

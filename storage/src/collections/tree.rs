@@ -257,7 +257,11 @@ impl<S: Shape> Tree<S> {
                     return self.split_leaf(span, entry);
                 }
                 page.replace(span, entry);
-                self.recount();
+                if span.is_at_start() {
+                    self.recount();
+                } else {
+                    (self.len, self.memory_bytes) = (page.len() / S::ARITY, page.memory_bytes());
+                }
                 return Vec::new();
             }
             Body::Branch(children) => Arc::make_mut(children),

@@ -12,7 +12,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub use blob::Blob;
 pub use reclaimer::Reclaimer;
-pub(crate) use region::{prefetch, prefetch_bytes};
+pub use region::run_in_background;
+pub(crate) use region::{prefetch, prefetch_all, prefetch_bytes};
 pub(crate) use region_vec::RegionVec;
 pub(crate) use size_class::MAX_CHUNK_BYTES;
 pub(crate) use slab::{Chunk, Handle, Slab};

@@ -1,4 +1,4 @@
-//! The store's only `unsafe` code: huge-page regions from the system, and cache prefetch.
+//! The store's only `unsafe` code: huge-page regions, cache prefetch, and the priority of threads.
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::ops::{Deref, DerefMut};
@@ -123,12 +123,38 @@ pub fn prefetch<T>(address: *const T) {
 #[inline(always)]
 pub fn prefetch_bytes(bytes: &[u8]) {
     const LINE: usize = 64;
-    let (start, len) = (bytes.as_ptr(), bytes.len().min(8 * LINE));
+    let (start, len) = (bytes.as_ptr(), bytes.len().min(12 * LINE));
     prefetch(start);
     prefetch(start.wrapping_add(len).wrapping_sub(1));
     let mut offset = LINE;
     while offset < len {
         prefetch(start.wrapping_add(offset));
         offset += LINE;
+    }
+}
+
+/// Prefetches a whole array, for a search that would otherwise wait at each of its steps.
+#[inline(always)]
+pub fn prefetch_all<T>(values: &[T]) {
+    (0..size_of_val(values)).step_by(64).for_each(|offset| prefetch(values.as_ptr().wrapping_byte_add(offset)));
+}
+
+/// Makes the calling thread give way to the loop when the two share a core: it gets a smaller share, does not
+/// preempt when it is woken, and by asking for a longer slice lets the loop preempt it.
+pub fn run_in_background() {
+    #[cfg(target_os = "linux")]
+    {
+        let attributes = libc::sched_attr {
+            size: size_of::<libc::sched_attr>() as u32,
+            sched_policy: libc::SCHED_BATCH as u32,
+            sched_nice: 5,
+            sched_runtime: 3_500_000,
+            sched_flags: 0,
+            sched_priority: 0,
+            sched_deadline: 0,
+            sched_period: 0,
+        };
+        // SAFETY: the kernel only reads the attributes, whose size they give. If it declines, nothing changes.
+        unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
     }
 }

@@ -13,28 +13,28 @@ const FIELDS_ONLY: &str = "key FIELDS numfields field [field ...]";
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "hash", categories: category::HASH, rows: &[
-    row("hexpire", -6, WRITE | FAST, |cx, args| expire(cx, args, Seconds)).keys(CHANGED).member(5)
+    row("hexpire", -6, WRITE | FAST, |cx, args| expire(cx, args, Seconds)).keys(CHANGED).member(-1)
         .doc("7.4.0", "key seconds [NX|XX|GT|LT] FIELDS numfields field [field ...]", "Makes fields expire after a number of seconds."),
-    row("hpexpire", -6, WRITE | FAST, |cx, args| expire(cx, args, Millis)).keys(CHANGED).member(5)
+    row("hpexpire", -6, WRITE | FAST, |cx, args| expire(cx, args, Millis)).keys(CHANGED).member(-1)
         .doc("7.4.0", "key milliseconds [NX|XX|GT|LT] FIELDS numfields field [field ...]", "Makes fields expire after a number of milliseconds."),
-    row("hexpireat", -6, WRITE | FAST, |cx, args| expire(cx, args, UnixSeconds)).keys(CHANGED).member(5)
+    row("hexpireat", -6, WRITE | FAST, |cx, args| expire(cx, args, UnixSeconds)).keys(CHANGED).member(-1)
         .doc("7.4.0", "key unix-time-seconds [NX|XX|GT|LT] FIELDS numfields field [field ...]", "Makes fields expire at a Unix time in seconds."),
-    row("hpexpireat", -6, WRITE | FAST, |cx, args| expire(cx, args, UnixMillis)).keys(CHANGED).member(5)
+    row("hpexpireat", -6, WRITE | FAST, |cx, args| expire(cx, args, UnixMillis)).keys(CHANGED).member(-1)
         .doc("7.4.0", "key unix-time-milliseconds [NX|XX|GT|LT] FIELDS numfields field [field ...]", "Makes fields expire at a Unix time in milliseconds."),
-    row("hpersist", -5, WRITE | FAST, hpersist).keys(CHANGED).member(4)
+    row("hpersist", -5, WRITE | FAST, hpersist).keys(CHANGED).member(-1)
         .doc("7.4.0", FIELDS_ONLY, "Takes away the deadlines of fields."),
-    row("httl", -5, READ | FAST, |cx, args| ttl(cx, args, Seconds)).keys(SHOWN).member(4).tips(ANY_OUTPUT)
+    row("httl", -5, READ | FAST, |cx, args| ttl(cx, args, Seconds)).keys(SHOWN).member(-1).tips(ANY_OUTPUT)
         .doc("7.4.0", FIELDS_ONLY, "Returns the seconds that each field has left: -1 if it has no deadline, -2 if it is missing."),
-    row("hpttl", -5, READ | FAST, |cx, args| ttl(cx, args, Millis)).keys(SHOWN).member(4).tips(ANY_OUTPUT)
+    row("hpttl", -5, READ | FAST, |cx, args| ttl(cx, args, Millis)).keys(SHOWN).member(-1).tips(ANY_OUTPUT)
         .doc("7.4.0", FIELDS_ONLY, "Like HTTL, in milliseconds."),
-    row("hexpiretime", -5, READ | FAST, |cx, args| ttl(cx, args, UnixSeconds)).keys(SHOWN).member(4)
+    row("hexpiretime", -5, READ | FAST, |cx, args| ttl(cx, args, UnixSeconds)).keys(SHOWN).member(-1)
         .doc("7.4.0", FIELDS_ONLY, "Returns each field's deadline as a Unix time in seconds: -1 if it has none, -2 if it is missing."),
-    row("hpexpiretime", -5, READ | FAST, |cx, args| ttl(cx, args, UnixMillis)).keys(SHOWN).member(4)
+    row("hpexpiretime", -5, READ | FAST, |cx, args| ttl(cx, args, UnixMillis)).keys(SHOWN).member(-1)
         .doc("7.4.0", FIELDS_ONLY, "Like HEXPIRETIME, in milliseconds."),
-    row("hgetex", -5, WRITE | FAST, hgetex).keys(SHOWN_AND_CHANGED)
+    row("hgetex", -5, WRITE | FAST, hgetex).keys(SHOWN_AND_CHANGED).member(-1)
         .doc("8.0.0", "key [EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds|PERSIST] FIELDS numfields field [field ...]",
             "Returns the values of fields, and sets or takes away their deadlines."),
-    row("hsetex", -6, WRITE | GROWS | FAST, hsetex).keys(CHANGED)
+    row("hsetex", -6, WRITE | GROWS | FAST, hsetex).keys(CHANGED).member(-2)
         .doc("8.0.0", "key [FNX|FXX] [EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds|KEEPTTL] FIELDS numfields field value [field value ...]",
             "Sets fields and their deadlines. With FNX none of the fields may exist, and with FXX all must."),
 ]};

@@ -82,7 +82,13 @@ fn sort_ranks<T>(mut entries: &mut [T], ranks: Range<usize>, compare: impl Fn(&T
 fn compare_texts(left: Element<'_>, right: Element<'_>) -> Ordering {
     match (left, right) {
         (Element::Bytes(left), Element::Bytes(right)) => left.cmp(right),
-        _ if left == right => Ordering::Equal,
+        // Numbers of one sign and length read in the order of their sizes.
+        (Element::Int(left), Element::Int(right))
+            if left.signum() == right.signum()
+                && left.unsigned_abs().checked_ilog10() == right.unsigned_abs().checked_ilog10() =>
+        {
+            left.unsigned_abs().cmp(&right.unsigned_abs())
+        }
         _ => (*left.text()).cmp(&right.text()),
     }
 }

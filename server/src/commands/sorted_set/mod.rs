@@ -27,7 +27,7 @@ const COMBINES_INTO: &[KeySpec] = &[key(1, OW | UPDATE), counted_keys(2, 1, RO |
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "sorted-set", categories: category::SORTED_SET, rows: &[
-    row("zadd", -4, WRITE | GROWS | FAST, members::zadd).keys(&[key(1, RW | UPDATE)]).member(3)
+    row("zadd", -4, WRITE | GROWS | FAST, members::zadd).keys(&[key(1, RW | UPDATE)]).member(-1)
         .doc("1.2.0", "key [NX|XX] [GT|LT] [CH] [INCR] score member [score member ...]",
             "Gives members their scores, and counts those that are new."),
     row("zincrby", 4, WRITE | GROWS | FAST, members::zincrby).keys(&[key(1, RW | ACCESS | UPDATE)]).member(3)

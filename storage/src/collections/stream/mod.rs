@@ -36,7 +36,7 @@ const OWN_NAMES: u8 = u8::MAX;
 
 #[derive(Clone, Default)]
 pub struct Entries {
-    tree: ById<3, 2040>,
+    tree: ById<3, 4088>,
     base_ms: u64,
     layouts: Arc<Vec<Page>>,
     layout_bytes: usize,
