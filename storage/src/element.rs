@@ -72,8 +72,13 @@ pub(crate) fn read_int(bytes: &[u8]) -> i64 {
     let len = bytes.len() as u32;
     // Two reads that may overlap cover any length without a loop.
     let value = match (bytes.first_chunk().zip(bytes.last_chunk()), bytes) {
-        (Some((&low, &high)), _) => u64::from(u32::from_le_bytes(low)) | u64::from(u32::from_le_bytes(high)) << (8 * (len - 4)),
-        (None, &[first, second, ..]) => u64::from(u16::from_le_bytes([first, second])) | u64::from(bytes[bytes.len() - 1]) << (8 * (len - 1)),
+        (Some((&low, &high)), _) => {
+            u64::from(u32::from_le_bytes(low)) | u64::from(u32::from_le_bytes(high)) << (8 * (len - 4))
+        }
+        (None, &[first, second, ..]) => {
+            u64::from(u16::from_le_bytes([first, second]))
+                | u64::from(bytes[bytes.len() - 1]) << (8 * (len - 1))
+        }
         (None, _) => bytes[0].into(),
     };
     (value as i64) << (64 - 8 * len) >> (64 - 8 * len)

@@ -48,6 +48,8 @@ impl Store {
                     keyspace.expire_step(common)
                         | keyspace.rebuild_wheel_step(common)
                         | keyspace.compact_step(slack_parts, common)
+                        | (keyspace.index.promote(load == Load::Idle)
+                            || keyspace.contents.slab.promote(load == Load::Idle))
                         | keyspace.shrink_index_step()
                         | keyspace.unshare_step(common)
                         | keyspace.contents.heap.purge_step()

@@ -70,8 +70,22 @@ fn check<M: Clone + Debug + Default + PartialEq>(
             list_size: 9,
             ..Default::default()
         };
-        let roomy = PackedLimits { hash_value_bytes: 50_000, set_value_bytes: 50_000, sorted_set_value_bytes: 50_000, set_entries: 512, sorted_set_entries: 512, list_size: -5, ..Default::default() };
-let packed = if seed % 2 == 0 { small } else if seed == 5 { roomy } else { PackedLimits::default() };
+        let roomy = PackedLimits {
+            hash_value_bytes: 50_000,
+            set_value_bytes: 50_000,
+            sorted_set_value_bytes: 50_000,
+            set_entries: 512,
+            sorted_set_entries: 512,
+            list_size: -5,
+            ..Default::default()
+        };
+        let packed = if seed % 2 == 0 {
+            small
+        } else if seed == 5 {
+            roomy
+        } else {
+            PackedLimits::default()
+        };
         run.store.configure(Settings { packed, ..Settings::default() });
         run.store.set_time(1000);
         let (mut model, mut frozen) = (M::default(), Vec::new());

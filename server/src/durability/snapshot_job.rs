@@ -98,7 +98,7 @@ impl Job {
         let feed = Feed { receiver, shared: Arc::clone(&shared), wake };
         let thread = thread::Builder::new().name("snapshot".into()).spawn(move || {
             slabline_storage::run_in_background();
-let outcome = feed.write_to(target, &preamble);
+            let outcome = feed.write_to(target, &preamble);
             feed.shared.is_done.store(true, Relaxed);
             (feed.wake)();
             outcome

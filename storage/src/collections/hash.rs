@@ -48,7 +48,7 @@ impl LargeHash {
         let deadlines = self.deadlines.get_or_insert_default();
         match (deadlines.score(field), deadline_ms) {
             (Some(old), Some(deadline_ms)) if old == deadline_ms as f64 => {}
-(old, Some(deadline_ms)) => deadlines.insert(field, old, deadline_ms as f64),
+            (old, Some(deadline_ms)) => deadlines.insert(field, old, deadline_ms as f64),
             (Some(old), None) => deadlines.remove(field, old),
             (None, None) => {}
         }
@@ -87,7 +87,9 @@ fn packed_deadline(mut entry: Run<'_>) -> Option<i64> {
 fn earliest_packed_deadline(mut run: Run<'_>) -> Option<i64> {
     // Less one, the zero that stands for none is the highest.
     let mut earliest = u64::MAX;
-    while let (Some(_), Some(_), Some(Element::Int(deadline_ms))) = (run.pop_front(), run.pop_front(), run.next()) {
+    while let (Some(_), Some(_), Some(Element::Int(deadline_ms))) =
+        (run.pop_front(), run.pop_front(), run.next())
+    {
         earliest = earliest.min((deadline_ms as u64).wrapping_sub(1));
     }
     earliest.checked_add(1).map(|deadline_ms| deadline_ms as i64)
@@ -284,7 +286,7 @@ impl<H: Holder> HashMut<H> {
     #[inline]
     pub fn insert(&mut self, field: Element<'_>, value: Element<'_>, expiry: Expiry) -> bool {
         let added_ms = if let Expiry::At(deadline_ms) = expiry { Some(deadline_ms) } else { None };
-self.counting(added_ms, |hash| hash.put(field, value, expiry))
+        self.counting(added_ms, |hash| hash.put(field, value, expiry))
     }
 
     /// Makes an edit that gives a field the deadline `added_ms`, if any. It tells the wheel, and keeps the
@@ -297,7 +299,8 @@ self.counting(added_ms, |hash| hash.put(field, value, expiry))
             self.0.remind_at(added_ms.min(Hash::MAX_DEADLINE_MS));
         }
         let outcome = edit(self);
-        let is_timed = added_ms.is_some() || (earliest_ms.is_some() && self.view().earliest_deadline_ms().is_some());
+        let is_timed =
+            added_ms.is_some() || (earliest_ms.is_some() && self.view().earliest_deadline_ms().is_some());
         if let Some(stored) = self.0.timed_hashes() {
             *stored = count - usize::from(earliest_ms.is_some()) + usize::from(is_timed);
         }
@@ -340,7 +343,7 @@ self.counting(added_ms, |hash| hash.put(field, value, expiry))
     fn allow_deadline(&mut self, deadline_ms: i64) -> i64 {
         self.0.describe(Details::TIMED);
         let deadline_ms = deadline_ms.clamp(1, Hash::MAX_DEADLINE_MS);
-        
+
         if let HashForm::Packed(run, 2) = self.view().0
             && run.len() > 0
         {
@@ -354,7 +357,7 @@ self.counting(added_ms, |hash| hash.put(field, value, expiry))
     /// Sets or clears the deadline of a field that exists.
     pub fn set_deadline(&mut self, field: Element<'_>, deadline_ms: Option<i64>) {
         debug_assert!(deadline_ms.is_none() || self.view().get(field).is_some());
-self.counting(deadline_ms, |hash| hash.put_deadline(field, deadline_ms));
+        self.counting(deadline_ms, |hash| hash.put_deadline(field, deadline_ms));
     }
 
     fn put_deadline(&mut self, field: Element<'_>, deadline_ms: Option<i64>) {

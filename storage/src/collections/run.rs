@@ -159,8 +159,8 @@ pub struct Span {
 impl Span {
     #[inline]
     pub fn is_at_start(self) -> bool {
- self.start.offset == 0
-}
+        self.start.offset == 0
+    }
 
     /// The empty span just before this one.
     #[inline]

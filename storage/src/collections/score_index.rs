@@ -72,7 +72,8 @@ impl<S: Fn(f64) -> Ordering, M: Fn(Element<'_>) -> bool> Bound<S, M> {
 
     /// The start of the member mostly settles it, which spares reading the child's first page.
     fn is_after_first_member(&self, child: &Tree<ByScore>) -> bool {
-        let (start, is_after) = (child.key.member_start, |text: &[u8]| (self.by_member)(Element::Bytes(text)));
+        let (start, is_after) =
+            (child.key.member_start, |text: &[u8]| (self.by_member)(Element::Bytes(text)));
         is_after(&start.to_be_bytes()[..8 - start.trailing_zeros() as usize / 8])
             && (start.checked_add(1).is_some_and(|above| is_after(&above.to_be_bytes()))
                 || (self.by_member)(child.leaf_at(0).0.pair().0))

@@ -244,6 +244,12 @@ impl Index {
         }
     }
 
+    pub fn promote(&mut self, can_wait: bool) -> bool {
+        self.buckets[0].promote(can_wait)
+            || self.buckets[1].promote(can_wait)
+            || self.parents.promote(can_wait)
+    }
+
     /// Merges one bucket, if there are too many.
     pub fn shrink(&mut self) -> bool {
         if self.homes.count() <= 1 || self.len >= (self.homes.count() - 1) * SHRINK_BELOW_LOAD {

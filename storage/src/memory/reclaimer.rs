@@ -49,7 +49,7 @@ impl Reclaimer {
         let (sender, receiver) = mpsc::channel::<Garbage>();
         let freed = Arc::clone(&self.freed);
         let free_all = move || {
- super::run_in_background();
+            super::run_in_background();
             for garbage in receiver {
                 drop(garbage);
                 freed.fetch_add(1, Relaxed);

@@ -22,6 +22,7 @@ impl<T: Pod> Region<T> {
     pub const LEN: usize = REGION_BYTES / size_of::<T>();
 
     /// A `huge` region becomes resident as a whole at its first touch; any other, page by page.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     pub fn map(huge: bool) -> Self {
         let protection = libc::PROT_READ | libc::PROT_WRITE;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANON;
@@ -43,39 +44,18 @@ impl<T: Pod> Region<T> {
             }
             start
         };
-        let region = Self { start: start.cast() };
-        region.advise(if huge { Advice::Huge } else { Advice::Small });
-        region
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range is the region's own, and the advice does not change its contents. A kernel that
+        // declines is merely slower.
+        unsafe {
+            libc::madvise(
+                start.as_ptr(),
+                REGION_BYTES,
+                if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE },
+            );
+        }
+        Self { start: start.cast() }
     }
-
-    /// Gathers a region that has been filled page by page into one huge page.
-    pub fn make_huge(&self) {
-        self.advise(Advice::Huge);
-        self.advise(Advice::Collapse);
-    }
-
-    /// A kernel that declines is merely slower, so the outcome is not checked.
-    #[cfg(target_os = "linux")]
-    fn advise(&self, advice: Advice) {
-        // Not in every C library's headers.
-        const MADV_COLLAPSE: libc::c_int = 25;
-        let advice = match advice {
-            Advice::Small => libc::MADV_NOHUGEPAGE,
-            Advice::Huge => libc::MADV_HUGEPAGE,
-            Advice::Collapse => MADV_COLLAPSE,
-        };
-        // SAFETY: the range is this region's own, and none of these changes its contents.
-        unsafe { libc::madvise(self.start.as_ptr().cast(), REGION_BYTES, advice) };
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn advise(&self, _: Advice) {}
-}
-
-enum Advice {
-    Small,
-    Huge,
-    Collapse,
 }
 
 impl<T: Pod> Deref for Region<T> {
@@ -136,7 +116,9 @@ pub fn prefetch_bytes(bytes: &[u8]) {
 /// Prefetches a whole array, for a search that would otherwise wait at each of its steps.
 #[inline(always)]
 pub fn prefetch_all<T>(values: &[T]) {
-    (0..size_of_val(values)).step_by(64).for_each(|offset| prefetch(values.as_ptr().wrapping_byte_add(offset)));
+    (0..size_of_val(values))
+        .step_by(64)
+        .for_each(|offset| prefetch(values.as_ptr().wrapping_byte_add(offset)));
 }
 
 /// Makes the calling thread give way to the loop when the two share a core: it gets a smaller share, does not

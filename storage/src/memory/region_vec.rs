@@ -1,24 +1,31 @@
 //! An array on huge pages that grows without moving and returns its memory as it shrinks.
+//!
+//! A region fills page by page, so the array is resident only as far as it is used. Once full, it is copied
+//! to a huge page. Finding and zeroing one can take the kernel many milliseconds, so a thread does that.
 
 use std::ops::{Index, IndexMut};
 
+use std::thread::{self, JoinHandle};
+
 use bytemuck::Pod;
 
-use super::region::Region;
+use super::region::{Region, run_in_background};
 
-/// From this many regions on, the untouched part of a huge page is under 1% of the array. Smaller
-/// arrays fill each region page by page and make it huge afterwards, so they are resident only as far
-/// as they are used.
-const REGIONS_BORN_SMALL: usize = 128;
+/// The most huge pages that are asked for at once.
+const MAX_ORDER: usize = 4;
 
 pub struct RegionVec<T: Pod> {
     regions: Vec<Region<T>>,
     len: usize,
+    /// How many regions, from the first, are huge pages.
+    huge_len: usize,
+    ordered: Option<JoinHandle<Vec<Region<T>>>>,
+    delivered: Vec<Region<T>>,
 }
 
 impl<T: Pod> Default for RegionVec<T> {
     fn default() -> Self {
-        Self { regions: Vec::new(), len: 0 }
+        Self { regions: Vec::new(), len: 0, huge_len: 0, ordered: None, delivered: Vec::new() }
     }
 }
 
@@ -29,7 +36,7 @@ impl<T: Pod> RegionVec<T> {
     pub fn zeroed(len: usize) -> Self {
         let is_full = |region| (region + 1) * Self::PER_REGION <= len;
         let regions = (0..len.div_ceil(Self::PER_REGION)).map(|region| Region::map(is_full(region)));
-        Self { regions: regions.collect(), len }
+        Self { regions: regions.collect(), len, huge_len: len / Self::PER_REGION, ..Self::default() }
     }
 
     #[inline]
@@ -46,13 +53,49 @@ impl<T: Pod> RegionVec<T> {
     /// Adds a value with unspecified contents, without touching it, and returns its position.
     pub fn grow(&mut self) -> usize {
         if self.len == self.regions.len() * Self::PER_REGION {
-            if let Some(filled) = self.regions.last() {
-                filled.make_huge();
-            }
-            self.regions.push(Region::map(self.regions.len() >= REGIONS_BORN_SMALL));
+            self.promote(false);
+            self.regions.push(Region::map(false));
         }
         self.len += 1;
         self.len - 1
+    }
+
+    /// Moves one full region to a huge page, if one is ready. Says whether to call again at once, which
+    /// while the thread is at work only a caller that `can_wait` should.
+    pub fn promote(&mut self, can_wait: bool) -> bool {
+        if let Some(order) = self.ordered.take_if(|order| order.is_finished()) {
+            self.delivered = order.join().unwrap_or_default();
+        }
+        let full_len = self.len / Self::PER_REGION;
+        if self.huge_len < full_len
+            && let Some(mut huge) = self.delivered.pop()
+        {
+            huge.copy_from_slice(&self.regions[self.huge_len]);
+            self.regions[self.huge_len] = huge;
+            self.huge_len += 1;
+        }
+        let waiting = full_len.saturating_sub(self.huge_len);
+        self.delivered.truncate(waiting);
+        if waiting > 0 && self.delivered.is_empty() && self.ordered.is_none() && cfg!(target_os = "linux") {
+            let touched = |_| {
+                let mut huge = Region::<T>::map(true);
+                bytemuck::cast_slice_mut(&mut huge)
+                    .iter_mut()
+                    .step_by(4096)
+                    .for_each(|byte: &mut u8| *byte = 1);
+                huge
+            };
+            let prepare = move || {
+                run_in_background();
+                (0..waiting.min(MAX_ORDER)).map(touched).collect()
+            };
+            self.ordered = thread::Builder::new().name("huge-pages".into()).spawn(prepare).ok();
+        }
+        if can_wait && self.ordered.is_some() {
+            thread::yield_now();
+            return true;
+        }
+        !self.delivered.is_empty()
     }
 
     pub fn push(&mut self, value: T) -> usize {
@@ -65,6 +108,7 @@ impl<T: Pod> RegionVec<T> {
     pub fn shrink(&mut self) {
         self.len -= 1;
         self.regions.truncate((self.len + Self::PER_REGION / 4).div_ceil(Self::PER_REGION));
+        self.huge_len = self.huge_len.min(self.regions.len());
     }
 
     /// Two different values at once.
@@ -94,5 +138,19 @@ impl<T: Pod> IndexMut<usize> for RegionVec<T> {
     fn index_mut(&mut self, position: usize) -> &mut T {
         debug_assert!(position < self.len);
         &mut self.regions[position / Self::PER_REGION][position % Self::PER_REGION]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_survive_the_move_to_huge_pages() {
+        let mut values = RegionVec::default();
+        (0..1_000_000u64).for_each(|value| _ = values.push(value));
+        while values.promote(true) {}
+        assert_eq!(values.huge_len, if cfg!(target_os = "linux") { 3 } else { 0 });
+        assert!((0..values.len()).all(|position| values[position] == position as u64));
     }
 }

@@ -303,6 +303,10 @@ impl Slab {
         Some(open[0] as usize)
     }
 
+    pub fn promote(&mut self, can_wait: bool) -> bool {
+        self.frames.promote(can_wait)
+    }
+
     /// Shortens the array of frames by one, if it has a gap.
     pub fn pack_frames(&mut self) -> bool {
         if self.gap_frames() == 0 {
