@@ -119,17 +119,18 @@ fn parse_whole_args<'a>(
     args: &mut Vec<&'a [u8]>,
 ) -> Option<usize> {
     let (first_arg, mut rest) = (args.len(), input);
-    let is_whole = (0..count).try_for_each(|_| {
-        let (len, line_len) = bulk_line(rest, limits).ok()??;
-        let framed;
-        (framed, rest) = rest.split_at_checked(line_len + len + 2)?;
+    for _ in 0..count {
+        let line = bulk_line(rest, limits).ok().flatten();
+        let Some(((len, line_len), (framed, after))) =
+            line.and_then(|line| Some((line, rest.split_at_checked(line.1 + line.0 + 2)?)))
+        else {
+            args.truncate(first_arg);
+            return None;
+        };
         args.push(&framed[line_len..line_len + len]);
-        Some(())
-    });
-    if is_whole.is_none() {
-        args.truncate(first_arg);
+        rest = after;
     }
-    is_whole.map(|()| input.len() - rest.len())
+    Some(input.len() - rest.len())
 }
 
 /// How a request began: its count and its name. The next in a pipeline mostly begins the same way, and one

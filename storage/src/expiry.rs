@@ -21,7 +21,7 @@ impl Keyspace {
         let mut due = Vec::with_capacity(BATCH_LEN);
         self.wheel.take_due(common.expiry_ms, BATCH_LEN, &mut due);
         due.iter().for_each(|&hash| self.index.prefetch_bucket(hash));
-        self.index.prefetch_items(&due, |handle| self.contents.prefetch(handle));
+        self.index.prefetch_items(&due, |_, _, handle| self.contents.prefetch(handle));
         due.into_iter().for_each(|hash| self.fire(hash, common));
         true
     }

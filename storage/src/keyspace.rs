@@ -62,6 +62,9 @@ pub struct Keyspace {
     pub contents: Contents,
     pub index: Index,
     pub wheel: Wheel,
+    /// Where the last prefetch found its keys, the next to be looked up last. Whatever moves an item or an
+    /// entry of the index clears them.
+    pub hints: Vec<(KeyHash, Option<Place>)>,
     /// How many keys have a deadline, and the sum of those deadlines.
     pub expiring: usize,
     pub deadline_sum: u128,
@@ -123,6 +126,15 @@ impl Keyspace {
 
     #[inline(always)]
     fn find_not_due<const READS: bool>(&mut self, key: Key<'_>, common: &mut Common) -> Option<Place> {
+        if let Some((_, Some(place))) = self.hints.pop_if(|(hash, _)| *hash == key.hash) {
+            let item = self.contents.item(place.chunk);
+            if key.bytes.len() < LONG_KEY
+                && layout::has_short_key(item.chunk, key.bytes)
+                && !item.is_due(common.expiry_ms)
+            {
+                return Some(place);
+            }
+        }
         loop {
             let (place, item) = self.find_item(key)?;
             if !item.is_due(common.expiry_ms) {
@@ -143,10 +155,16 @@ impl Keyspace {
     pub fn prefetch_items(&mut self, hashes: &[KeyHash]) {
         // So small a slab stays in cache.
         if self.contents.slab.live_bytes() > 256 * 1024 {
+            self.hints.clear();
+            self.hints.extend(hashes.iter().rev().map(|&hash| (hash, None)));
             self.index.prefetch_items(
                 hashes,
                 #[inline(always)]
-                |handle| prefetch_bytes(self.contents.item_at(handle).chunk),
+                |number, slot, handle| {
+                    let chunk = self.contents.slab.locate(handle);
+                    prefetch_bytes(self.contents.slab.bytes(chunk));
+                    self.hints[hashes.len() - 1 - number].1 = Some(Place { slot, chunk });
+                },
             );
         }
         // Unless objects are many, the few that are in use stay in cache.
@@ -187,6 +205,7 @@ impl Keyspace {
         let stamp = common.clock.new_stamp(&common.settings);
         layout::write_head(bytes, key.bytes.len().min(LONG_KEY), inline_key, stamp, self.saved_bit);
         layout::set_used_len(bytes, used_len);
+        self.hints.clear();
         common.created_since_tick += 1;
         common.journal.record_details(Details::CREATED, common.selected, key.bytes);
         if !self.listings.is_empty() {
@@ -219,6 +238,7 @@ impl Keyspace {
         layout::set_used_len(slab.bytes_mut(place.chunk), new_len);
         if moves {
             slab.free(old);
+            self.hints.clear();
             self.index.set_handle(place.slot, place.chunk.handle);
         }
     }
@@ -262,5 +282,6 @@ impl Keyspace {
         }
         slab.free(place.chunk);
         self.index.remove(place.slot);
+        self.hints.clear();
     }
 }

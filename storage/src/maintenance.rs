@@ -45,6 +45,7 @@ impl Store {
             self.keyspaces[self.next_maintained].contents.slab.page_count() > 0
                 && self.within(self.next_maintained, |store| {
                     let (keyspace, common) = store.parts();
+                    keyspace.hints.clear();
                     keyspace.expire_step(common)
                         | keyspace.rebuild_wheel_step(common)
                         | keyspace.compact_step(slack_parts, common)

@@ -53,6 +53,7 @@ pub(crate) struct Common {
     pub keeps_all_keys: bool,
     pub counts_as_use: bool,
     pub created_since_tick: usize,
+    unchanged_head: [u8; 4],
     pub settings: Settings,
     pub clock: UsageClock,
     pub rng: fastrand::Rng,
@@ -78,10 +79,10 @@ impl Common {
     pub fn touch(&mut self, chunk: &mut [u8]) {
         let old = layout::stamp(chunk);
         let new = self.clock.used(old, &self.settings, &mut self.rng);
-        // Most uses change nothing, and a line that stays clean need not be written back.
-        if new != old {
-            layout::set_stamp(chunk, new);
-        }
+        // Many uses change nothing, and a line that stays clean need not be written back. Which do is as good
+        // as random, so the others write to a stand-in rather than branch.
+        let stand_in = &mut self.unchanged_head[..];
+        layout::set_stamp(std::hint::select_unpredictable(new != old, &mut chunk[..4], stand_in), new);
     }
 }
 

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use slabline_storage::{Event, EvictionPolicy, Expiry, Item, Key, ListingToken, Load, Settings, Store};
+use slabline_storage::{
+    Event, EvictionPolicy, Expiry, Item, Key, KeyHash, ListingToken, Load, Settings, Store,
+};
 
 const DATABASES: usize = 3;
 
@@ -23,6 +25,7 @@ struct Run {
     /// The model when the running snapshot began, less what the snapshot has produced.
     unsaved: Option<Model>,
     snapshots: usize,
+    upcoming: Vec<Vec<u8>>,
     /// A listing, and the keys that it has yet to give.
     listing: Option<(ListingToken, BTreeSet<Vec<u8>>)>,
 }
@@ -65,7 +68,7 @@ impl Run {
 
     /// Checks a key against the model, and returns it.
     fn checked_key(&mut self) -> Id {
-        let (db, key) = (self.store.selected(), self.key());
+        let (db, key) = (self.store.selected(), self.upcoming.pop().unwrap());
         let found = self.store.get(Key::new(&key)).map(|item| row(db, item).1);
         self.follow_removals();
         assert!(found.as_ref() == self.model.get(&(db, key.clone())));
@@ -76,6 +79,12 @@ impl Run {
     fn write(&mut self) {
         _ = self.store.make_room(|| 0);
         self.follow_removals();
+        // As in a pipeline, some keys are fetched well before they are used.
+        if self.upcoming.len() < 2 {
+            self.upcoming = (0..12).map(|_| self.key()).collect();
+            let lookups = self.upcoming.rchunks(2).flat_map(|pair| [&pair[1], &pair[0], &pair[1]]);
+            self.store.prefetch_items(&lookups.map(|key| KeyHash::of(key)).collect::<Vec<_>>());
+        }
         let (id, other) = (self.checked_key(), self.checked_key());
         let (value, deadline, offset) = (self.value(), self.deadline(), self.rng.usize(..300));
         let mut entry = self.store.entry(Key::new(&id.1));
@@ -223,6 +232,7 @@ fn the_store_and_its_snapshots_match_the_model() {
             model: Model::new(),
             unsaved: None,
             snapshots: 0,
+            upcoming: Vec::new(),
             listing: None,
         };
         for _ in 0..6 {

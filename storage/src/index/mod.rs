@@ -45,19 +45,24 @@ pub struct Index {
     len: usize,
     /// Entries between buckets, and the overflow buckets that a prefetch has still to look into.
     moving: Vec<Entry>,
-    unvisited: Vec<(u32, u8)>,
+    unvisited: Vec<(u32, usize)>,
 }
 
 fn tag(hash: KeyHash) -> u8 {
     (hash.0 >> 24) as u8
 }
 
-/// Reports a bucket's first entry with this tag, or else returns its link.
+/// Reports a bucket's entries with this tag, or else returns its link.
 #[inline(always)]
-fn visit(bucket: &Bucket, tag: u8, on_item: &mut impl FnMut(Handle)) -> Option<u32> {
-    match bucket.matching(tag) {
-        0 => return bucket.link(),
-        matching => on_item(bucket.handle(matching.trailing_zeros() as usize)),
+fn visit(bucket: &Bucket, id: u32, tag: u8, mut on_item: impl FnMut(Slot, Handle)) -> Option<u32> {
+    let mut matching = bucket.matching(tag);
+    if matching == 0 {
+        return bucket.link();
+    }
+    while matching != 0 {
+        let position = matching.trailing_zeros();
+        on_item(Slot { bucket: id, position }, bucket.handle(position as usize));
+        matching &= matching - 1;
     }
     None
 }
@@ -133,23 +138,38 @@ impl Index {
         }
     }
 
-    /// Reports the likely item of each hash, whose bucket should have been prefetched. Overflow buckets
-    /// are left for a second pass, so that waiting for one overlaps with the rest.
+    /// Reports the likely item of each hash by its number, whose bucket should have been prefetched. Overflow buckets
+    /// are left for later passes, so that waiting for one overlaps with the rest.
     #[inline]
-    pub fn prefetch_items(&mut self, hashes: &[KeyHash], mut on_item: impl FnMut(Handle)) {
+    pub fn prefetch_items(&mut self, hashes: &[KeyHash], mut on_item: impl FnMut(usize, Slot, Handle)) {
         if self.len == 0 {
             return;
         }
         let mut unvisited = std::mem::take(&mut self.unvisited);
-        for &hash in hashes {
-            if let Some(link) = visit(&self.buckets[0][self.homes.of(hash) as usize], tag(hash), &mut on_item)
-            {
+        for (number, &hash) in hashes.iter().enumerate() {
+            let home = self.homes.of(hash);
+            if let Some(link) = visit(
+                &self.buckets[0][home as usize],
+                home,
+                tag(hash),
+                #[inline(always)]
+                |slot, handle| on_item(number, slot, handle),
+            ) {
                 prefetch(self.bucket(link));
-                unvisited.push((link, tag(hash)));
+                unvisited.push((link, number));
             }
         }
-        for (link, tag) in unvisited.drain(..) {
-            visit(self.bucket(link), tag, &mut on_item);
+        while !unvisited.is_empty() {
+            unvisited.retain_mut(|(link, number)| {
+                let next = visit(
+                    self.bucket(*link),
+                    *link,
+                    tag(hashes[*number]),
+                    #[inline(always)]
+                    |slot, handle| on_item(*number, slot, handle),
+                );
+                next.inspect(|&next| prefetch(self.bucket(next))).map(|next| *link = next).is_some()
+            });
         }
         self.unvisited = unvisited;
     }
