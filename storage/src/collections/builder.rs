@@ -183,10 +183,12 @@ impl Builder {
         self.large.is_none()
             && match self.collection {
                 Collection::List => self.limits.packs_list(self.len, self.staged.run().byte_len()),
-                // As in Redis, a set that says it is longer than one of integers may be is large at once.
+                // As in Redis, a set that is loaded past the limit for integers is large at once.
                 Collection::Set => {
                     self.is_int_set()
-                        || (fits(self.limits.set_entries) && self.expected_len <= self.limits.set_ints)
+                        || (self.has_text
+                            && fits(self.limits.set_entries)
+                            && self.expected_len <= self.limits.set_ints)
                 }
                 Collection::Hash => fits(self.limits.hash_entries),
                 Collection::SortedSet => fits(self.limits.sorted_set_entries),
