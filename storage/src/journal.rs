@@ -78,6 +78,11 @@ impl Journal {
         self.write_count += 1;
     }
 
+    /// Counts all the changes since the count was `before` as one.
+    pub fn count_as_one_since(&mut self, before: u64) {
+        self.write_count = self.write_count.min(before + 1);
+    }
+
     /// Records these events from now on, and no others.
     pub fn listen_to<'a>(&mut self, events: impl IntoIterator<Item = &'a Event>) {
         self.interest = events.into_iter().fold(0, |bits, &event| bits | 1 << event as u8);

@@ -10,6 +10,12 @@ static HASHER: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::
 pub struct KeyHash(pub(crate) u32);
 
 impl KeyHash {
+    /// Spreads keys evenly over the numbers below `count`.
+    #[inline]
+    pub fn below(self, count: usize) -> usize {
+        self.0 as usize % count
+    }
+
     #[inline(always)]
     pub fn of(bytes: &[u8]) -> Self {
         let mut hasher = HASHER.build_hasher();

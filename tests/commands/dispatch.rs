@@ -1,3 +1,4 @@
+use slabline::engine::{Gates, Peer};
 use slabline_test_support::Reply;
 
 use crate::transcript::{Conversation, transcript};
@@ -62,4 +63,37 @@ fn a_write_to_a_huge_shared_string_waits_for_its_copy_while_others_go_on() {
         GETRANGE twin -1 -1        => "x"
     "#,
     );
+}
+
+#[test]
+fn a_move_between_lists_is_one_unsaved_change() {
+    let mut conversation = Conversation::new();
+    conversation.run("RPUSH from a b");
+    let before = conversation.store.write_count();
+    conversation.run("LMOVE from to LEFT LEFT");
+    assert_eq!(conversation.store.write_count(), before + 1);
+}
+
+#[test]
+fn protected_mode_refuses_other_machines_until_there_is_a_password() {
+    let mut conversation = Conversation::new();
+    let remote = || Peer { is_local: false, ..Peer::default() };
+    assert!(conversation.server.connect(remote()).unwrap_err().starts_with("-DENIED"));
+    for opening in ["requirepass secret", "requirepass \"\" protected-mode no"] {
+        conversation.play(&format!("CONFIG SET {opening}"));
+        assert!(conversation.server.connect(remote()).is_ok());
+    }
+}
+
+#[test]
+fn while_loading_only_commands_that_need_no_data_run() {
+    let mut conversation = Conversation::new();
+    conversation.server.gates |= Gates::LOADING;
+    conversation.play(
+        "GET k => -LOADING Redis is loading the dataset in memory
+         DBSIZE => -LOADING...
+         SELECT 1 => +OK",
+    );
+    conversation.server.open_gates(Gates::LOADING);
+    conversation.play("GET k => $-1");
 }

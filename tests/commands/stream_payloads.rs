@@ -83,3 +83,18 @@ fn a_damaged_payload_is_refused_or_gives_a_stream_that_works() {
     }
     assert!(outcomes.iter().all(|&count| count > 100), "{outcomes:?}");
 }
+
+#[test]
+fn a_long_stream_dumped_in_steps_restores_whole() {
+    let mut server = Conversation::new();
+    server.run(r#"EVAL "for i = 1, 30000 do redis.call('XADD', 's', i .. '-1', 'n', 'value' .. i) end" 0"#);
+    server.play("XGROUP CREATE s g 0 \n XREADGROUP GROUP g c COUNT 3 STREAMS s >");
+    let payload = server.run("DUMP s");
+    assert!(
+        payload
+            == server.run(
+                r#"EVAL "local p = redis.call('DUMP', 's') redis.call('RESTORE', 't', 0, p) return p" 0"#
+            )
+    );
+    assert!(server.run("XINFO STREAM t FULL COUNT 0") == server.run("XINFO STREAM s FULL COUNT 0"));
+}

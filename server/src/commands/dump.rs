@@ -55,12 +55,25 @@ async fn encode(
 ) -> io::Result<()> {
     let start = reply.mark();
     let mut writer = Writer::payload(&mut **reply).with_compression(compresses);
-    let part_count = rdb_value::begin_value(&mut writer, b"", Attributes::default(), value)?;
-    let step_len = (part_count * STEP_BYTES / bytes).max(1);
-    for first in (0..part_count).step_by(step_len) {
-        rdb_value::write_parts(&mut writer, value, first..part_count.min(first + step_len))?;
-        pace.hold_reply(writer.sink_mut());
-        pace.pause().await;
+    let step_len = |part_count: usize| (part_count * STEP_BYTES / bytes).max(1);
+    if let Value::Stream(stream) = value {
+        let mut encoder = rdb_value::StreamEncoder::default();
+        while encoder.step(
+            &mut writer,
+            (b"", Attributes::default()),
+            stream,
+            step_len(stream.entries.len()),
+        )? {
+            pace.hold_reply(writer.sink_mut());
+            pace.pause().await;
+        }
+    } else {
+        let part_count = rdb_value::begin_value(&mut writer, b"", Attributes::default(), value)?;
+        for first in (0..part_count).step_by(step_len(part_count)) {
+            rdb_value::write_parts(&mut writer, value, first..part_count.min(first + step_len(part_count)))?;
+            pace.hold_reply(writer.sink_mut());
+            pace.pause().await;
+        }
     }
     let len = writer.finish()?.len();
     reply.bulk_since(start, len);

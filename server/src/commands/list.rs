@@ -171,10 +171,12 @@ impl Move<'_> {
         let (position, direction) = at_end(self.from, 1, source.view().len());
         let Some(element) = source.view().range(position, direction).next() else { return Ok(false) };
         let text = SmallVec::<[u8; 256]>::from_slice(&element.text());
+        let writes_before = cx.store.write_count();
         // Pushing first checks the destination's type, and keeps alive a list of one that is both keys.
         cx.store.entry(self.destination).list()?.push(self.to, Element::from(&*text));
         let mut source = cx.store.entry(self.source).list()?;
         source.remove(at_end(self.from, 1, source.view().len()).0);
+        cx.store.journal().count_as_one_since(writes_before);
         cx.reply.bulk(&text);
         Ok(true)
     }

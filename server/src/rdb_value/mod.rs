@@ -10,5 +10,5 @@ pub use digest::{digest, same_data};
 pub use load::{LoadError, Loader};
 pub(crate) use load::{REPEATED_ENTRY, begin, read_items, set_string, stored};
 pub use payload::{Decoded, Payload, dump};
-pub(crate) use stream::{StreamBuilder, stored_id};
+pub(crate) use stream::{StreamBuilder, StreamEncoder, stored_id};
 pub use write::{begin_value, write_item, write_parts};

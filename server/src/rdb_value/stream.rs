@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use slabline_persistence::rdb::stream::{self as saved, Delivery, Id, Part, Summary};
+use slabline_persistence::rdb::stream::{self as saved, Delivery, Id, OpenStream, Part, Summary, Tally};
 use slabline_persistence::rdb::{self, Attributes, Reader, Writer};
 use slabline_storage::{Direction, Entry, Expiry, Group, Pending, Stream, StreamId};
 use smallvec::SmallVec;
@@ -18,21 +18,55 @@ pub fn stored_id(Id { ms, sequence }: Id) -> StreamId {
     StreamId { ms, sequence }
 }
 
-pub fn write_stream<W: io::Write>(
-    writer: &mut Writer<W>,
-    key: &[u8],
-    attributes: Attributes,
-    stream: &Stream,
-) -> io::Result<()> {
-    let entries = || {
-        let all = stream.entries.between(StreamId::ALL, Direction::Forward);
-        all.map(|(id, fields)| (saved_id(id), fields.map(|(name, value)| (encoded(name), encoded(value)))))
-    };
-    let [last_id, max_deleted_id] = [stream.last_id, stream.max_deleted_id].map(saved_id);
-    let summary = Summary { last_id, max_deleted_id, entries_added: stream.entries_added };
-    let has_consumers = stream.groups().any(|(_, group)| group.consumers().len() > 0);
-    writer.stream(key, attributes, entries, summary, (stream.groups().len(), has_consumers))?;
-    stream.groups().try_for_each(|(name, group)| write_group(writer, name, group))
+/// Writes a stream in as many steps as the caller likes.
+#[derive(Default)]
+pub struct StreamEncoder<'a> {
+    next_rank: usize,
+    tally: Tally,
+    open: Option<OpenStream<'a>>,
+}
+
+impl<'a> StreamEncoder<'a> {
+    /// Counts or writes up to `step_len` entries. False once the stream and its groups are written.
+    pub fn step<W: io::Write>(
+        &mut self,
+        writer: &mut Writer<W>,
+        (key, attributes): (&[u8], Attributes),
+        stream: &'a Stream,
+        step_len: usize,
+    ) -> io::Result<bool> {
+        let ranks = self.next_rank..stream.entries.len().min(self.next_rank.saturating_add(step_len));
+        self.next_rank = ranks.end;
+        let is_last = ranks.end == stream.entries.len();
+        let mut entries = stream
+            .entries
+            .range(ranks, Direction::Forward)
+            .map(|(id, fields)| (saved_id(id), fields.map(|(name, value)| (encoded(name), encoded(value)))));
+        let Some(open) = &mut self.open else {
+            entries.for_each(|(id, fields)| self.tally.add(id, fields));
+            if is_last {
+                let [last_id, max_deleted_id] = [stream.last_id, stream.max_deleted_id].map(saved_id);
+                let summary = Summary { last_id, max_deleted_id, entries_added: stream.entries_added };
+                let groups =
+                    (stream.groups().len(), stream.groups().any(|(_, group)| group.consumers().len() > 0));
+                self.open = Some(writer.begin_stream(
+                    key,
+                    attributes,
+                    std::mem::take(&mut self.tally),
+                    summary,
+                    groups,
+                )?);
+                self.next_rank = 0;
+            }
+            return Ok(true);
+        };
+        entries.try_for_each(|(id, fields)| writer.stream_entry(open, id, fields))?;
+        if is_last {
+            writer.end_entries(open)?;
+            stream.groups().try_for_each(|(name, group)| write_group(writer, name, group))?;
+        }
+        Ok(!is_last)
+    }
 }
 
 fn write_group<W: io::Write>(writer: &mut Writer<W>, name: &[u8], group: &Group) -> io::Result<()> {

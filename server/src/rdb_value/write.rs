@@ -6,7 +6,7 @@ use std::ops::Range;
 use slabline_persistence::rdb::{self, Attributes, Shape, Writer};
 use slabline_storage::{Direction, Element, Item, Str, Value};
 
-use super::stream::write_stream;
+use super::stream::StreamEncoder;
 
 /// Redis keeps a longer sorted set in a skip list, which it builds fastest from the highest score down.
 const MAX_RISING_LEN: usize = 128;
@@ -46,7 +46,11 @@ pub fn begin_value<W: io::Write>(
 ) -> io::Result<usize> {
     let (shape, len, part_count) = match value {
         Value::String(string) => (Shape::String, string.text().len(), string.text().len()),
-        Value::Stream(stream) => return write_stream(writer, key, attributes, stream).map(|()| 0),
+        Value::Stream(stream) => {
+            let mut encoder = StreamEncoder::default();
+            while encoder.step(writer, (key, attributes), stream, usize::MAX)? {}
+            return Ok(0);
+        }
         Value::List(list) => (Shape::List, list.len(), list.len()),
         Value::Set(set) => (Shape::Set, set.len(), set.part_count()),
         Value::SortedSet(set) => (Shape::SortedSet, set.len(), set.len()),

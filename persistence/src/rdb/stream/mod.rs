@@ -4,6 +4,8 @@ mod node;
 mod read;
 mod write;
 
+pub use write::{OpenStream, Tally};
+
 pub(super) use read::StreamParts;
 use smallvec::SmallVec;
 

@@ -6,26 +6,49 @@ use super::node::{Draft, Splitter};
 use super::{Consumer, Delivery, Group, Id, Summary};
 use crate::rdb::{Attributes, Element, Version, Writer, codes};
 
+/// The format gives the number of a stream's nodes before them, so its entries are walked once to count.
+#[derive(Default)]
+pub struct Tally {
+    splitter: Splitter,
+    node_count: u64,
+    len: u64,
+    first_id: Option<Id>,
+}
+
+impl Tally {
+    pub fn add<'a>(
+        &mut self,
+        id: Id,
+        fields: impl ExactSizeIterator<Item = (Element<'a>, Element<'a>)> + Clone,
+    ) {
+        self.node_count += u64::from(self.splitter.begins_node(fields));
+        self.len += 1;
+        self.first_id.get_or_insert(id);
+    }
+}
+
+/// A stream whose entries are being written.
+pub struct OpenStream<'a> {
+    tally: Tally,
+    draft: Draft<'a>,
+    summary: Summary,
+    is_plain: bool,
+    group_count: u64,
+}
+
 impl<W: Write> Writer<W> {
-    /// Writes a stream's entries, which are walked twice. [`Self::stream_group`] follows for each group.
-    pub fn stream<'a, E, F>(
+    /// [`Self::stream_entry`] follows for each entry, then [`Self::end_entries`], and then
+    /// [`Self::stream_group`] for each group.
+    pub fn begin_stream<'a>(
         &mut self,
         key: &[u8],
         attributes: Attributes,
-        entries: impl Fn() -> E,
+        tally: Tally,
         summary: Summary,
         (group_count, has_consumers): (usize, bool),
-    ) -> io::Result<()>
-    where
-        E: Iterator<Item = (Id, F)>,
-        F: ExactSizeIterator<Item = (Element<'a>, Element<'a>)> + Clone,
-    {
-        let (mut splitter, mut node_count, mut len) = (Splitter::default(), 0, 0);
-        for (_, fields) in entries() {
-            (node_count, len) = (node_count + u64::from(splitter.begins_node(fields)), len + 1);
-        }
+    ) -> io::Result<OpenStream<'a>> {
         let is_plain =
-            group_count == 0 && summary.entries_added == len && summary.max_deleted_id == Id::default();
+            group_count == 0 && summary.entries_added == tally.len && summary.max_deleted_id == Id::default();
         let (value_type, version) = match (has_consumers, is_plain) {
             (true, _) => (codes::STREAM_ACTIVITY, Version::Streams),
             (false, false) => (codes::STREAM_COUNTERS, Version::StreamCounters),
@@ -33,26 +56,35 @@ impl<W: Write> Writer<W> {
         };
         self.key(key, attributes, value_type)?;
         self.require(version)?;
+        self.output.length(tally.node_count);
+        let tally = Tally { splitter: Splitter::default(), ..tally };
+        Ok(OpenStream { tally, draft: Draft::default(), summary, is_plain, group_count: group_count as u64 })
+    }
 
-        self.output.length(node_count);
-        let (mut splitter, mut draft) = (Splitter::default(), Draft::default());
-        for (id, fields) in entries() {
-            if splitter.begins_node(fields.clone()) {
-                self.node(&mut draft)?;
-            }
-            draft.push(id, fields);
+    pub fn stream_entry<'a>(
+        &mut self,
+        stream: &mut OpenStream<'a>,
+        id: Id,
+        fields: impl ExactSizeIterator<Item = (Element<'a>, Element<'a>)> + Clone,
+    ) -> io::Result<()> {
+        if stream.tally.splitter.begins_node(fields.clone()) {
+            self.node(&mut stream.draft)?;
         }
-        self.node(&mut draft)?;
+        stream.draft.push(id, fields);
+        Ok(())
+    }
 
-        self.output.length(len);
-        self.id_in_lengths(summary.last_id);
-        if value_type != codes::STREAM {
-            self.id_in_lengths(entries().next().map(|(id, _)| id).unwrap_or_default());
-            self.id_in_lengths(summary.max_deleted_id);
-            self.output.length(summary.entries_added);
+    pub fn end_entries(&mut self, stream: &mut OpenStream<'_>) -> io::Result<()> {
+        self.node(&mut stream.draft)?;
+        self.output.length(stream.tally.len);
+        self.id_in_lengths(stream.summary.last_id);
+        if !stream.is_plain {
+            self.id_in_lengths(stream.tally.first_id.unwrap_or_default());
+            self.id_in_lengths(stream.summary.max_deleted_id);
+            self.output.length(stream.summary.entries_added);
         }
-        self.output.length(group_count as u64);
-        self.owed = group_count as u64;
+        self.output.length(stream.group_count);
+        self.owed = stream.group_count;
         Ok(())
     }
 
