@@ -19,7 +19,7 @@ impl Store {
     /// Whether clients are making work faster than [`Self::maintain`] has been given time to do it.
     #[inline]
     pub fn is_behind(&self) -> bool {
-        self.excess_bytes() > 0 || self.slack_overruns_limit(20) || self.keyspace().wheel_is_stale(2)
+        self.excess_bytes() > 0 || self.slack_overruns_limit(33) || self.keyspace().wheel_is_stale(2)
     }
 
     /// Whether slack takes the store more than one part in `parts` past its limit.
@@ -39,7 +39,7 @@ impl Store {
     pub fn maintain(&mut self, load: Load) -> bool {
         self.free_flushed();
         let evicted = self.evict_step() == Ok(true);
-        let slack_parts = if load == Load::Idle || self.slack_overruns_limit(28) { 50 } else { 3 };
+        let slack_parts = if load == Load::Idle || self.slack_overruns_limit(42) { 50 } else { 3 };
         let tidied = (0..self.databases()).any(|_| {
             self.next_maintained = (self.next_maintained + 1) % self.databases();
             self.keyspaces[self.next_maintained].contents.slab.page_count() > 0
