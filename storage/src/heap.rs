@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::collections::*;
 use crate::key::KeyHash;
 use crate::layout::{Kind, OBJECT_ID_BYTES};
-use crate::memory::{Blob, Reclaimer, note_unshared, prefetch};
+use crate::memory::{Blob, Reclaimer, give_way, note_unshared, prefetch};
 use crate::value::{Str, Value};
 
 /// Cloning an object is cheap and freezes it: the clone never sees later writes.
@@ -130,6 +130,12 @@ fn number(id: &[u8]) -> u32 {
 #[inline]
 fn size_rank(bytes: usize) -> u16 {
     ((bytes as f32).to_bits() >> 20) as u16
+}
+
+impl Drop for Heap {
+    fn drop(&mut self) {
+        self.blocks.drain(..).for_each(|_| give_way());
+    }
 }
 
 impl Heap {

@@ -43,7 +43,7 @@ pub use key::{Key, KeyHash};
 pub use listing::ListingToken;
 pub use maintenance::Load;
 pub use memory::{Blob, Reclaimer};
-pub use memory::{run_in_background, unshared_bytes};
+pub use memory::{give_way, run_in_background, unshared_bytes};
 pub use settings::{EvictionPolicy, PackedLimits, Settings};
 pub use snapshot::SavedItems;
 pub use store::{Stats, Store, Summary};

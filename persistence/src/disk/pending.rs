@@ -41,6 +41,15 @@ impl PendingFile {
         self.len
     }
 
+    pub(crate) fn handle(&self) -> Arc<dyn File> {
+        Arc::clone(&self.file)
+    }
+
+    pub(crate) fn overwrite_start(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.synced = None;
+        self.file.write_all_at(&mut [IoSlice::new(bytes)], 0)
+    }
+
     /// Makes the contents durable. `commit` does so too; call this first to choose the thread that waits.
     pub fn sync(&mut self) -> io::Result<()> {
         if self.sync_failed {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 
 use super::worker::Worker;
-use super::{LogPosition, LogWriter, Obsolete, Sizes, SyncTicket, create_base};
+use super::{LogPosition, LogWriter, Obsolete, Sizes, Staged, SyncTicket, create_base};
 use crate::Names;
 use crate::disk::{Disk, PendingFile};
 
@@ -36,6 +36,8 @@ pub struct Effects {
     pub bytes: Vec<u8>,
     /// In order, and at most [`Self::MAX_INSERTS`].
     pub inserts: Vec<(usize, Bytes)>,
+    /// One of the inserts, by its number, that is on the disk already.
+    pub staged: Option<(usize, Box<Staged>)>,
 }
 
 impl Effects {
@@ -63,7 +65,7 @@ impl Effects {
 
 impl From<Vec<u8>> for Effects {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { bytes, inserts: Vec::new() }
+        Self { bytes, ..Self::default() }
     }
 }
 

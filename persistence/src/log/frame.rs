@@ -48,6 +48,17 @@ pub fn closing(checksum: u32) -> [u8; CLOSING_BYTES] {
     line
 }
 
+/// Lines that say nothing, of `len` bytes in all. No line is as short as one or two.
+pub fn padding(mut len: usize) -> Option<Vec<u8>> {
+    let mut lines = Vec::with_capacity(len);
+    while len > 0 {
+        let line_len = if len > MAX_LINE_BYTES { MAX_LINE_BYTES / 2 } else { len };
+        lines.extend([&b"#"[..], &b" ".repeat(line_len.checked_sub(3)?), b"\r\n"].concat());
+        len -= line_len;
+    }
+    Some(lines)
+}
+
 fn sealed<const N: usize>(mut line: [u8; N]) -> [u8; N] {
     let (text, rest) = line.split_at_mut(N - 10);
     put_hex(&mut rest[..8], crc32fast::hash(text).into());

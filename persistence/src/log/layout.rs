@@ -8,7 +8,7 @@ use super::manifest::{Listed, Manifest};
 use crate::disk::{Disk, TEMPORARY_PREFIX, folder_of};
 use crate::{Error, Names};
 
-/// While this file exists, the log's folder may hold data that the manifest does not list yet.
+/// While a file whose name starts with this exists, the log's folder may hold data that the manifest does not list yet.
 pub const BUILDING_MARKER: &str = "temp-slabline-new-log";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -86,10 +86,11 @@ fn read_manifest(disk: &dyn Disk, names: &Names) -> Result<Option<Manifest>, Err
 /// A manifest has no checksum. One that is gone or cut short must not turn data into litter.
 fn refuse_unlisted_data(disk: &dyn Disk, names: &Names, manifest: Option<&Manifest>) -> Result<(), Error> {
     let folder = names.log_folder_path();
-    if disk.stat(&folder.join(BUILDING_MARKER))?.is_some() {
+    let found = disk.list(&folder)?;
+    if found.iter().any(|name| name.starts_with(BUILDING_MARKER)) {
         return Ok(());
     }
-    for name in disk.list(&folder)? {
+    for name in found {
         let Some((role, sequence)) = Role::of(names, &name) else { continue };
         let path = folder.join(&name);
         let reason = match manifest {

@@ -11,6 +11,7 @@ mod manifest;
 mod parse;
 mod replay;
 mod scanner;
+mod staged;
 mod worker;
 mod writer;
 
@@ -19,6 +20,7 @@ use std::fmt;
 pub use appender::{Appender, Effects, Fsync, Rewrite, Settings, SyncPoint};
 pub use increment::SyncTicket;
 pub use replay::{Chunk, LogEnd, Replay, TornTail};
+pub use staged::Staged;
 pub use writer::{Coverage, LogWriter, Obsolete, Progress, Sizes, create_base};
 
 pub(crate) use layout::{Layout, remove_litter};

@@ -148,10 +148,24 @@ impl Worker {
     }
 
     fn append_batch(&mut self) -> io::Result<()> {
+        if let Some(Step::Append(effects)) = self.steps.front_mut()
+            && let Some((insert, staged)) = effects.staged.take()
+        {
+            let parts = Vec::from_iter(effects.parts());
+            let (before, after) = (parts[..=2 * insert].concat(), parts[2 * insert + 2..].concat());
+            // If this fails, the next try writes the value like any other.
+            if self.writer.append_staged(&before, *staged, &after).is_ok() {
+                self.steps.pop_front();
+                self.publish_offsets();
+            }
+            return Ok(());
+        }
         let (mut parts, mut len, mut count) = (Vec::new(), 0, 0);
         for step in self.steps.iter().take(BATCH_BUFFERS) {
             match step {
-                Step::Append(effects) if len < BATCH_BYTES && parts.len() < BATCH_BUFFERS => {
+                Step::Append(effects)
+                    if len < BATCH_BYTES && parts.len() < BATCH_BUFFERS && effects.staged.is_none() =>
+                {
                     parts.extend(effects.parts());
                     (len, count) = (len + effects.len(), count + 1);
                 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::increment::{Increment, Repair, SyncTicket};
 use super::layout::{self, BUILDING_MARKER, Role};
 use super::manifest::{Listed, Manifest};
-use super::{LogEnd, LogPosition};
+use super::{LogEnd, LogPosition, Staged};
 use crate::Names;
 use crate::disk::{Access, Disk, PendingFile};
 
@@ -75,6 +75,8 @@ pub struct LogWriter {
     coverage: Coverage,
     /// The instant of the rewrite under way.
     rewrite: Option<LogPosition>,
+    /// How many listed increments, and how many bytes, its base will replace.
+    replaced: (usize, u64),
     closed_bytes: u64,
     baseline_bytes: u64,
 }
@@ -92,6 +94,7 @@ impl LogWriter {
             position: LogPosition::of_new_log(),
             coverage: Coverage::Starting,
             rewrite: None,
+            replaced: (0, 0),
             closed_bytes: 0,
             baseline_bytes: 0,
         }
@@ -174,6 +177,37 @@ impl LogWriter {
         Ok(())
     }
 
+    /// As [`Self::append`], for a staged value and the bytes around it. Later appends go to its file.
+    pub fn append_staged(&mut self, before: &[u8], mut staged: Staged, after: &[u8]) -> io::Result<()> {
+        self.sync()?;
+        if self.coverage != Coverage::Whole {
+            return Err(awaits_rewrite());
+        }
+        staged.frame(self.position, before, after)?;
+        let offset = self.position.offset + (before.len() + staged.value_bytes() + after.len()) as u64;
+        let (end, listed) = (LogPosition { offset, ..self.position }, self.next_file(Role::Increment)?);
+        let folder = self.names.log_folder_path();
+        let path = folder.join(&listed.name);
+        let (file, marker) = staged.rename(&path);
+        let next = file.and_then(|file| Increment::adopt(listed.clone(), file, end, false));
+        let outcome = next.and_then(|next| self.switch_increment(next));
+        let is_listed = self.manifest.lists(&listed.name);
+        let is_settled = if is_listed {
+            outcome.is_ok()
+        } else {
+            self.discard(&listed.name);
+            self.disk.sync_folder(&folder).and_then(|()| self.disk.stat(&path)).is_ok_and(|it| it.is_none())
+        };
+        if !is_settled {
+            marker.keep();
+        }
+        if !is_listed {
+            return outcome;
+        }
+        self.position = end;
+        Ok(())
+    }
+
     pub fn sync(&mut self) -> io::Result<()> {
         self.sync_ticket()?.sync()
     }
@@ -212,6 +246,7 @@ impl LogWriter {
         } else {
             self.start_unlisted().inspect_err(|_| self.coverage = Coverage::Broken)?;
         }
+        self.replaced = (self.manifest.increments.len().saturating_sub(1), self.closed_bytes);
         self.rewrite = Some(self.position);
         Ok(self.position)
     }
@@ -246,11 +281,17 @@ impl LogWriter {
         if was_unlisted {
             increment.ticket(self.position.offset).sync()?;
         }
-        let manifest = Manifest { base: Some(listed.clone()), increments: vec![increment.listed.clone()] };
+        let increments = if was_unlisted {
+            vec![increment.listed.clone()]
+        } else {
+            self.manifest.increments[self.replaced.0..].to_vec()
+        };
+        let manifest = Manifest { base: Some(listed.clone()), increments };
         base.rename(&self.names.log_folder_path().join(&listed.name))?;
         let published = self.publish(manifest);
         if self.manifest.lists(&listed.name) {
-            (self.coverage, self.closed_bytes) = (Coverage::Whole, base_bytes);
+            self.closed_bytes = self.closed_bytes - self.replaced.1 + base_bytes;
+            self.coverage = Coverage::Whole;
             self.baseline_bytes = self.sizes().current;
         } else {
             self.discard(&listed.name);
@@ -264,6 +305,10 @@ impl LogWriter {
     /// Closes the current increment, which must be synced, and lists a new one.
     fn rotate(&mut self) -> io::Result<()> {
         let next = self.new_increment()?;
+        self.switch_increment(next)
+    }
+
+    fn switch_increment(&mut self, next: Increment) -> io::Result<()> {
         let mut manifest = self.manifest.clone();
         manifest.increments.push(next.listed.clone());
         let published = self.publish(manifest);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use slabline_persistence::disk::{Disk, SimDisk};
-use slabline_persistence::log::{Coverage, LogWriter, create_base};
+use slabline_persistence::log::{Coverage, LogWriter, Staged, create_base};
 use slabline_persistence::recovery::{self, Plan};
 use slabline_persistence::{Error, snapshot};
 
@@ -78,7 +78,14 @@ impl Server<'_> {
             self.promises.boundaries.push(self.promises.data.len());
         }
         let (first, second) = self.promises.data[self.appended..].split_at(9);
-        self.log.append(&[first, second])?;
+        if self.rng.u8(..5) == 0 {
+            let (value, rest) = second.split_at(5);
+            let staged = Staged::write(&self.disk, &names(), first.len(), value, || {});
+            let appended = staged.and_then(|staged| self.log.append_staged(first, staged, rest));
+            appended.or_else(|_| self.log.append(&[first, second]))?;
+        } else {
+            self.log.append(&[first, second])?;
+        }
         self.appended = self.promises.data.len();
         self.acknowledge();
         Ok(())

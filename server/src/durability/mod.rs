@@ -6,6 +6,7 @@
 mod load;
 mod save;
 mod snapshot_job;
+mod staging;
 
 use std::error::Error as AnyError;
 use std::io;
@@ -18,6 +19,7 @@ use slabline_persistence::disk::{Access, Disk, FolderLock};
 use slabline_persistence::log::{self as append_log, Appender, Fsync, LogWriter};
 use slabline_storage::Store;
 use snapshot_job::Job;
+pub use staging::MIN_STAGED_BYTES;
 
 use crate::config::{AppendFsync, Config, set_failure};
 use crate::engine::{ClientKey, Engine, Gates, Server};
@@ -43,6 +45,7 @@ pub struct Durability {
     load: Option<Box<Load>>,
     load_failure: Option<Box<dyn AnyError>>,
     job: Option<Job>,
+    stagings: staging::Stagings,
     pub saves: History,
     pub rewrites: History,
     /// The store's count of writes at the instant of the last good snapshot.
@@ -80,6 +83,7 @@ impl Durability {
             load: None,
             load_failure: None,
             job: None,
+            stagings: Default::default(),
             saves: History::since(now_ms),
             rewrites: History::since(now_ms),
             saved_write_count: 0,
@@ -254,6 +258,7 @@ impl Engine<'_> {
         }
         self.server.submit_effects();
         self.tend_job();
+        self.follow_stagings();
         self.server.follow_log();
     }
 }

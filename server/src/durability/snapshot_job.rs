@@ -61,8 +61,8 @@ impl Preamble {
         }
     }
 
-    fn write<W: Write>(&self, sink: W, position: Option<LogPosition>) -> io::Result<Writer<W>> {
-        let mut writer = Writer::new(sink, self.version).with_compression(self.compresses);
+    fn write<W: Write>(&self, sink: W, position: Option<LogPosition>) -> io::Result<Writer<Yielding<W>>> {
+        let mut writer = Writer::new(Yielding(sink), self.version).with_compression(self.compresses);
         snapshot::write_header(&mut writer, position, self.unix_secs)?;
         self.libraries.iter().try_for_each(|source| writer.library(source))?;
         for &(db, keys, deadlines) in &self.sizes {
@@ -70,6 +70,20 @@ impl Preamble {
             writer.resize_db(keys as u64, deadlines as u64)?;
         }
         Ok(writer)
+    }
+}
+
+/// Lets the loop have the core between the pieces of a file.
+struct Yielding<W>(W);
+
+impl<W: Write> Write for Yielding<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        slabline_storage::give_way();
+        self.0.write(&bytes[..bytes.len().min(BATCH_BYTES)])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }
 
@@ -215,7 +229,7 @@ impl Feed {
         }
     }
 
-    fn fill(&self, mut writer: Writer<PendingFile>) -> io::Result<PendingFile> {
+    fn fill(&self, mut writer: Writer<Yielding<PendingFile>>) -> io::Result<PendingFile> {
         let (mut selected, mut written_last) = (None, SavedItems::default());
         let mut write = |db: usize, item: Item<'_>| {
             if selected.replace(db) != Some(db) {
@@ -247,7 +261,7 @@ impl Feed {
             write(db, item)?;
         }
         self.check_not_aborted()?;
-        writer.finish()
+        Ok(writer.finish()?.0)
     }
 
     fn check_not_aborted(&self) -> io::Result<()> {

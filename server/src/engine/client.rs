@@ -1,5 +1,6 @@
 //! One client: what it has sent, what it is owed, and the state of its conversation.
 
+use slabline_persistence::log::Staged;
 use slabline_protocol::Reply;
 
 use super::blocking::Blocked;
@@ -59,6 +60,8 @@ bitflags::bitflags! {
         const SUBSCRIBED = 1 << 7;
         const NO_REPLIES = 1 << 8;
         const SKIP_REPLY = 1 << 9;
+        /// Its next request is away, while its value is written to the log's disk.
+        const STAGING = 1 << 20;
         const MONITORING = 1 << 12;
         const TRACKING = 1 << 16;
         /// `CLIENT CACHING` has marked its next command or transaction.
@@ -110,6 +113,8 @@ pub struct Session {
     pub awaited_excess_bytes: Option<usize>,
     /// It made a snapshot that is already behind save more, and waits for that to catch up.
     pub awaits_snapshot: bool,
+    /// What came of staging the value of its next request.
+    pub staged: Option<Option<Box<Staged>>>,
     /// Since when its output has been past the soft limit.
     pub over_soft_limit_ms: Option<i64>,
     /// Its share of [`super::Clients::memory_bytes`].

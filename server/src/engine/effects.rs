@@ -5,7 +5,7 @@
 //! Several effects of one command, transaction or script are a unit, between `MULTI` and `EXEC`.
 
 use bytes::Bytes;
-use slabline_persistence::log::{self, write_select};
+use slabline_persistence::log::{self, Staged, write_select};
 use slabline_protocol::{write_request, write_request_around};
 use slabline_storage::{Blob, Event, Store};
 
@@ -20,6 +20,8 @@ pub struct Effects {
     /// At a script's request. Keys that expire meanwhile are still logged.
     pub omits_commands: bool,
     pending: log::Effects,
+    /// The value of the request that is about to run.
+    pub(super) staged: Option<Box<Staged>>,
     /// The length of the stream, less the bytes of `pending` but with its inserts.
     taken_bytes: u64,
     selected: Option<usize>,
@@ -49,6 +51,12 @@ impl Effects {
         self.selected = None;
     }
 
+    /// A staged value begins a file. Comes with nothing pending.
+    pub(super) fn expect_value(&mut self, staged: Box<Staged>) {
+        self.restate_database();
+        self.staged = Some(staged);
+    }
+
     /// The length of the stream so far.
     #[inline]
     pub fn offset(&self) -> u64 {
@@ -68,7 +76,7 @@ impl Effects {
 
     #[inline]
     fn append(&mut self, db: usize, request: &[&[u8]], source: Option<&Blob>) {
-        let log::Effects { bytes, inserts } = &mut self.pending;
+        let log::Effects { bytes, inserts, staged } = &mut self.pending;
         if self.selected.replace(db) != Some(db) {
             write_select(bytes, db);
         }
@@ -82,6 +90,9 @@ impl Effects {
         write_request_around(bytes, request, |arg, at| {
             let Some(value) = source.share(arg) else { return false };
             self.taken_bytes += value.len() as u64;
+            if let Some(value) = self.staged.take_if(|staged| staged.value_bytes() == value.len()) {
+                *staged = Some((inserts.len(), value));
+            }
             inserts.push((at, Bytes::from_owner(value)));
             true
         });
@@ -90,7 +101,7 @@ impl Effects {
     #[inline]
     pub(super) fn end_unit(&mut self, is_atomic: bool) {
         if std::mem::take(&mut self.unit_len) > 1 && is_atomic {
-            let log::Effects { bytes, inserts } = &mut self.pending;
+            let log::Effects { bytes, inserts, .. } = &mut self.pending;
             bytes.splice(self.unit_start..self.unit_start, MULTI.iter().copied());
             bytes.extend_from_slice(EXEC);
             inserts.iter_mut().filter(|(at, _)| *at > self.unit_start).for_each(|(at, _)| *at += MULTI.len());

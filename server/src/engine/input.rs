@@ -76,6 +76,24 @@ impl Input {
             && self.buffer.capacity() >= LARGE_REQUEST_BYTES
     }
 
+    pub fn large_request(&self) -> Option<&[u8]> {
+        self.is_dedicated().then_some(&self.buffer)
+    }
+
+    /// Takes a large request away. Reading may go on, but nothing may run until it is back.
+    pub fn lend_buffer(&mut self) -> Vec<u8> {
+        (self.partial, self.expected_bytes) = (None, 0);
+        mem::take(&mut self.buffer)
+    }
+
+    pub fn take_back_buffer(&mut self, lent: Vec<u8>) {
+        let arrived = mem::replace(&mut self.buffer, lent);
+        if !arrived.is_empty() {
+            self.backlog_bytes += arrived.len();
+            self.backlog.push_front(arrived);
+        }
+    }
+
     /// Lets `read` append to a buffer, within the room that it has.
     #[inline]
     pub fn receive<T>(&mut self, spare: &mut Vec<u8>, read: impl FnOnce(&mut Vec<u8>) -> T) -> T {

@@ -10,6 +10,7 @@ use slabline_storage::Blob;
 use super::batch::{Batch, Next, Requests};
 use super::input::LARGE_REQUEST_BYTES;
 use super::{Client, ClientKey, Context, Engine, Input, Mode, Server, Session};
+use crate::durability::MIN_STAGED_BYTES;
 use crate::error::Error;
 
 /// A client's commands wait while this much of its output is unsent.
@@ -112,7 +113,7 @@ impl Engine<'_> {
         let Client { session, input, reply } = clients.get_mut(key)?;
         let limits = session.request_limits(config);
         let waits_for_room = |awaited| self.store.excess_bytes() > awaited && self.store.can_evict();
-        session.progress = if session.mode.intersects(Mode::BLOCKED | Mode::POSTPONED) {
+        session.progress = if session.mode.intersects(Mode::BLOCKED | Mode::POSTPONED | Mode::STAGING) {
             Progress::Blocked
         } else if input.is_empty() {
             Progress::Starved
@@ -127,6 +128,8 @@ impl Engine<'_> {
             Progress::Throttled
         } else if !input.has_request(&limits) {
             input.progress()
+        } else if input.buffer.len() >= MIN_STAGED_BYTES && durability.stages(session, input, config) {
+            Progress::Blocked
         } else {
             let mut input = mem::take(input);
             (session.input_len, session.input_memory_bytes) = (input.len(), input.memory_bytes());
@@ -180,6 +183,10 @@ impl Engine<'_> {
         let turn_end = tick + cx.server.stopwatch.ticks_in(TURN_US);
         cx.last_tick = tick;
         let ran_before = cx.session.commands_run;
+        if let Some(staged) = turn.shared.as_ref().and_then(|_| cx.session.staged.take()?) {
+            cx.server.submit_effects();
+            cx.server.effects.expect_value(staged);
+        }
         let partial = loop {
             cx.session.runs_scripts |= batch.has_script;
             if cx.must_pause()
@@ -212,6 +219,9 @@ impl Engine<'_> {
             requests.prefetch(cx.store);
             cx.last_tick = cx.server.stopwatch.now();
         };
+        if let Some(unused) = cx.server.effects.staged.take() {
+            cx.store.reclaimer().discard(unused);
+        }
         turn.reached.set((position, partial));
         turn.ran_count.set(cx.session.commands_run - ran_before);
         cx.session.awaited_excess_bytes = (cx.store.excess_bytes() > excess_before).then_some(excess_before);
@@ -231,7 +241,7 @@ impl Context<'_> {
 
 impl Session {
     #[inline]
-    fn request_limits(&self, config: &crate::config::Config) -> Limits {
+    pub fn request_limits(&self, config: &crate::config::Config) -> Limits {
         if self.needs_password(config) {
             Limits::UNAUTHENTICATED
         } else {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use triomphe::Arc;
 
 use super::run::{Run, RunMut};
-use crate::memory::{allocation_bytes, note_unshared, prefetch_bytes};
+use crate::memory::{allocation_bytes, give_way, note_unshared, prefetch_bytes};
 
 const REFERENCE_COUNT_BYTES: usize = size_of::<usize>();
 
@@ -15,6 +15,14 @@ pub struct Page {
     bytes: Option<Arc<[u8]>>,
     /// The bytes in use, above 16 bits for the number of elements.
     sizes: u64,
+}
+
+/// Every large collection is made of pages, so freeing one gives way here.
+impl Drop for Page {
+    #[inline]
+    fn drop(&mut self) {
+        give_way();
+    }
 }
 
 impl Page {

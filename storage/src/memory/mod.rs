@@ -1,5 +1,6 @@
 //! Where the store's bytes live.
 
+mod background;
 mod blob;
 mod reclaimer;
 #[allow(unsafe_code)]
@@ -10,9 +11,9 @@ mod slab;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+pub use background::{give_way, run_in_background};
 pub use blob::Blob;
 pub use reclaimer::Reclaimer;
-pub use region::run_in_background;
 pub(crate) use region::{prefetch, prefetch_all, prefetch_bytes};
 pub(crate) use region_vec::RegionVec;
 pub(crate) use size_class::MAX_CHUNK_BYTES;

@@ -80,6 +80,7 @@ impl<T: Pod> Drop for Region<T> {
     fn drop(&mut self) {
         // SAFETY: the mapping is this region's own, and no borrow of it outlives the region.
         unsafe { libc::munmap(self.start.as_ptr().cast(), REGION_BYTES) };
+        super::give_way();
     }
 }
 
@@ -121,16 +122,17 @@ pub fn prefetch_all<T>(values: &[T]) {
         .for_each(|offset| prefetch(values.as_ptr().wrapping_byte_add(offset)));
 }
 
-/// Makes the calling thread give way to the loop when the two share a core: it gets a smaller share, does not
-/// preempt when it is woken, and by asking for a longer slice lets the loop preempt it.
-pub fn run_in_background() {
+/// The calling thread gets a smaller share of its core, in slices of this length, and does not preempt others
+/// when it is woken.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub fn lower_priority(slice: std::time::Duration) {
     #[cfg(target_os = "linux")]
     {
         let attributes = libc::sched_attr {
             size: size_of::<libc::sched_attr>() as u32,
             sched_policy: libc::SCHED_BATCH as u32,
             sched_nice: 5,
-            sched_runtime: 3_500_000,
+            sched_runtime: slice.as_nanos() as u64,
             sched_flags: 0,
             sched_priority: 0,
             sched_deadline: 0,

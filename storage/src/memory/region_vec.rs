@@ -9,7 +9,8 @@ use std::thread::{self, JoinHandle};
 
 use bytemuck::Pod;
 
-use super::region::{Region, run_in_background};
+use super::region::Region;
+use super::run_in_background;
 
 /// The most huge pages that are asked for at once.
 const MAX_ORDER: usize = 4;

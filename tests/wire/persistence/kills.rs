@@ -132,3 +132,36 @@ fn a_killed_rewrite_or_save_leaves_no_litter() {
         assert_eq!(names.len(), folder.log_files().len(), "{names:?}");
     }
 }
+
+#[test]
+fn a_huge_value_is_logged_in_a_file_of_its_own_and_in_order() {
+    let folder = Folder::default();
+    let start = || folder.start("--auto-aof-rewrite-percentage 0");
+    let (server, value) = (start(), vec![b'v'; 9 * MB]);
+    let mut client = server.connect();
+    client.ok("SELECT 3");
+    let mut requests = Vec::new();
+    for request in [
+        &[&b"SET"[..], b"huge", b"small"][..],
+        &[b"SET", b"huge", &value, b"EX", b"1000"],
+        &[b"APPEND", b"huge", b"!"],
+        &[b"SET", b"huge", &value, b"NX"],
+        &[b"RPUSH", b"list", &value],
+        &[b"INCR", b"after"],
+    ] {
+        encode(&mut requests, request);
+    }
+    client.try_write(&requests).unwrap();
+    let replies: Vec<_> = (0..6).map(|_| client.try_read().unwrap()).collect();
+    assert_eq!((replies[2].int() as usize, &replies[3]), (9 * MB + 1, &Reply::NullBulk));
+    wait_until("the unused value to go", || !has_litter(&folder));
+    assert_eq!(folder.log_files().len(), 4, "a base, the first increment, and one for each value");
+    drop(server);
+
+    let server = start();
+    let mut client = server.connect();
+    client.ok("SELECT 3");
+    assert!(client.run("GET huge").text().into_bytes() == [&value[..], b"!"].concat());
+    assert!(client.run("LPOP list").text().into_bytes() == value);
+    assert!(client.run("TTL huge").int() > 0 && client.run("GET after").text() == "1");
+}
