@@ -108,6 +108,6 @@ fn count_subscribers(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outc
 }
 
 fn count_patterns(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.reply.count(cx.server.pubsub.registry(Pattern).names().len());
+    cx.reply.count(cx.server.pubsub.registry(Pattern).name_count());
     Ok(())
 }

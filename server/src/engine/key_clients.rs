@@ -2,14 +2,13 @@
 
 use std::collections::VecDeque;
 
-use ahash::AHashMap;
-
 use super::ClientKey;
+use super::sharded::Sharded;
 
 /// For each key, its clients in the order in which they came.
 #[derive(Default)]
 pub struct KeyClients {
-    by_name: AHashMap<Box<[u8]>, VecDeque<(usize, ClientKey)>>,
+    by_name: Sharded<Box<[u8]>, VecDeque<(usize, ClientKey)>>,
 }
 
 impl KeyClients {
@@ -30,7 +29,7 @@ impl KeyClients {
     pub fn add(&mut self, db: usize, key: &[u8], client: ClientKey) {
         match self.by_name.get_mut(key) {
             Some(clients) => clients.push_back((db, client)),
-            None => _ = self.by_name.insert(key.into(), [(db, client)].into()),
+            None => _ = self.by_name.get_or_insert_with(key.into(), || [(db, client)].into()),
         }
     }
 
@@ -39,9 +38,6 @@ impl KeyClients {
         clients.iter().position(|&entry| entry == (db, client)).map(|position| clients.remove(position));
         if clients.is_empty() {
             self.by_name.remove(key);
-        }
-        if self.by_name.is_empty() && self.by_name.capacity() > 64 {
-            self.by_name.shrink_to_fit();
         }
     }
 

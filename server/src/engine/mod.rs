@@ -20,6 +20,7 @@ mod notifications;
 mod pause;
 mod pubsub;
 mod replay;
+mod sharded;
 pub mod slowlog;
 pub mod stats;
 mod tasks;

@@ -7,6 +7,7 @@ use ahash::AHashMap;
 use slabline_protocol::{Push, Reply, Version};
 use slabline_storage::Store;
 
+use super::sharded::Sharded;
 use super::{ClientKey, Clients, Context, Mode, Server, Session};
 use crate::glob;
 
@@ -60,14 +61,18 @@ type Name = Arc<[u8]>;
 /// its place among them, so that it leaves in constant time.
 #[derive(Default)]
 pub struct Registry {
-    subscribers: AHashMap<Name, Vec<ClientKey>>,
+    subscribers: Sharded<Name, Vec<ClientKey>>,
     places: AHashMap<ClientKey, AHashMap<Name, usize>>,
 }
 
 impl Registry {
     /// The names that have a subscriber.
-    pub fn names(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        self.subscribers.keys().map(|name| &**name)
+    pub fn names(&self) -> impl Iterator<Item = &[u8]> {
+        self.subscribers.iter().map(|(name, _)| &**name)
+    }
+
+    pub fn name_count(&self) -> usize {
+        self.subscribers.len()
     }
 
     #[inline]
@@ -89,9 +94,9 @@ impl Registry {
         if places.contains_key(name) {
             return false;
         }
-        let entry = self.subscribers.entry(name.into());
-        let name = entry.key().clone();
-        let subscribers = entry.or_default();
+        let name =
+            self.subscribers.get_key_value(name).map_or_else(|| name.into(), |(name, _)| Name::clone(name));
+        let subscribers = self.subscribers.get_or_insert_with(name.clone(), Vec::new);
         places.insert(name, subscribers.len());
         subscribers.push(client);
         true
@@ -111,7 +116,7 @@ impl Registry {
             *places.and_then(|places| places.get_mut(name)).expect("a subscriber has a place") = place;
         }
         if subscribers.is_empty() {
-            take(&mut self.subscribers, name);
+            self.subscribers.remove(name);
         } else if is_sparse(subscribers.len(), subscribers.capacity()) {
             subscribers.shrink_to_fit();
         }
@@ -167,7 +172,7 @@ impl PubSub {
         let Self { registries: [channels, patterns, _], push, .. } = self;
         let mut count =
             deliver(clients, channels.subscribers(channel), push, &[b"message", channel], message);
-        for (pattern, subscribers) in &patterns.subscribers {
+        for (pattern, subscribers) in patterns.subscribers.iter() {
             if glob::matches(pattern, channel) {
                 count += deliver(clients, subscribers, push, &[b"pmessage", pattern, channel], message);
             }

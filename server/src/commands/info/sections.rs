@@ -180,9 +180,9 @@ fn stats(cx: &mut Context<'_>, out: &mut Report) {
     out.field("evicted_scripts", stats.evicted_scripts);
     out.field("keyspace_hits", store.hits);
     out.field("keyspace_misses", store.misses);
-    out.field("pubsub_channels", cx.server.pubsub.registry(Topic::Channel).names().len());
-    out.field("pubsub_patterns", cx.server.pubsub.registry(Topic::Pattern).names().len());
-    out.field("pubsubshard_channels", cx.server.pubsub.registry(Topic::Shard).names().len());
+    out.field("pubsub_channels", cx.server.pubsub.registry(Topic::Channel).name_count());
+    out.field("pubsub_patterns", cx.server.pubsub.registry(Topic::Pattern).name_count());
+    out.field("pubsubshard_channels", cx.server.pubsub.registry(Topic::Shard).name_count());
     out.field("latest_fork_usec", 0);
     out.field("total_forks", 0);
     out.field("compaction_moved_items", store.moved_items);

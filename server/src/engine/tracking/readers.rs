@@ -1,8 +1,8 @@
 //! Which clients may have cached which keys. Like Redis's, the table takes no notice of databases.
 
-use indexmap::IndexMap;
-use slabline_storage::KeyHash;
 use smallvec::SmallVec;
+
+use crate::engine::sharded::Sharded;
 
 /// Client ids, in order.
 pub type Ids = SmallVec<[u64; 2]>;
@@ -10,27 +10,16 @@ pub type Ids = SmallVec<[u64; 2]>;
 /// About what an entry takes besides its key and its ids.
 const ENTRY_BYTES: usize = 64;
 
-/// A map grows by moving all its entries, so each holds few enough for that to be quick.
-const SHARD_COUNT: usize = 1024;
-
-type Shard = IndexMap<Box<[u8]>, Ids, ahash::RandomState>;
-
-fn shard_of(key: &[u8]) -> usize {
-    KeyHash::of(key).below(SHARD_COUNT)
-}
-
 #[derive(Default)]
 pub struct Readers {
-    /// Empty until the first key comes.
-    shards: Vec<Shard>,
-    key_count: usize,
+    by_key: Sharded<Box<[u8]>, Ids>,
     id_count: usize,
     key_bytes: usize,
 }
 
 impl Readers {
     pub fn key_count(&self) -> usize {
-        self.key_count
+        self.by_key.len()
     }
 
     pub fn id_count(&self) -> usize {
@@ -44,11 +33,8 @@ impl Readers {
     /// Clients that have left are dropped from a key when its list would otherwise grow.
     #[inline]
     pub fn add(&mut self, key: &[u8], id: u64, is_tracking: impl Fn(u64) -> bool) {
-        self.shards.resize_with(SHARD_COUNT, Shard::default);
-        let shard = &mut self.shards[shard_of(key)];
-        let Some(ids) = shard.get_mut(key) else {
-            shard.insert(key.into(), Ids::from_slice(&[id]));
-            self.key_count += 1;
+        let Some(ids) = self.by_key.get_mut(key) else {
+            self.by_key.get_or_insert_with(key.into(), || Ids::from_slice(&[id]));
             self.key_bytes += key.len();
             self.id_count += 1;
             return;
@@ -67,22 +53,15 @@ impl Readers {
 
     #[inline]
     pub fn take(&mut self, key: &[u8]) -> Option<Ids> {
-        let shard = shard_of(key);
-        Some(self.take_at(shard, self.shards.get(shard)?.get_index_of(key)?)?.1)
+        self.by_key.remove(key).inspect(|ids| self.uncount(key, ids))
     }
 
     pub fn take_random(&mut self) -> Option<(Box<[u8]>, Ids)> {
-        let first = fastrand::usize(..SHARD_COUNT);
-        let mut shards = (first..SHARD_COUNT).chain(0..first);
-        let shard = shards.find(|&shard| self.shards.get(shard).is_some_and(|keys| !keys.is_empty()))?;
-        self.take_at(shard, fastrand::usize(..self.shards[shard].len()))
+        self.by_key.remove_random().inspect(|(key, ids)| self.uncount(key, ids))
     }
 
-    fn take_at(&mut self, shard: usize, index: usize) -> Option<(Box<[u8]>, Ids)> {
-        let (key, ids) = self.shards[shard].swap_remove_index(index)?;
-        self.key_count -= 1;
+    fn uncount(&mut self, key: &[u8], ids: &Ids) {
         self.key_bytes -= key.len();
         self.id_count -= ids.len();
-        Some((key, ids))
     }
 }
