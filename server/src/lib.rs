@@ -1,5 +1,6 @@
 //! The Slabline server: [`net`] moves bytes, [`engine`] runs them as the commands of the [`table`].
 
+pub mod acl;
 mod args;
 mod bits;
 pub mod check;

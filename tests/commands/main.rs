@@ -1,5 +1,7 @@
 //! Commands as conversations, run in process on a fake clock. See [`transcript`].
 
+mod acl;
+mod acl_walk;
 mod bitmaps;
 mod blocking;
 mod client;

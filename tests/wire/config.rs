@@ -75,7 +75,7 @@ fn directives_for_the_internals_of_redis_are_named_in_one_log_line() {
 
 #[test]
 fn a_directive_that_cannot_be_honoured_refuses_the_start() {
-    for line in ["cluster-enabled yes", "rename-command FLUSHALL \"\"", "user default off"] {
+    for line in ["cluster-enabled yes", "loadmodule search.so"] {
         assert_names_place(&Launch::slabline().config(line).refused(), "redis.conf", 1);
     }
 }

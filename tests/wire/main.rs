@@ -1,5 +1,6 @@
 //! The server as its users meet it: a real process behind real sockets. No peer is needed.
 
+mod acl;
 mod auth;
 mod bad_input;
 mod blocking;

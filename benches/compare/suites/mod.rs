@@ -8,6 +8,7 @@ mod memory;
 mod persistence;
 mod pubsub;
 mod scripting;
+mod security;
 mod stalls;
 mod strings;
 mod transactions;
@@ -32,6 +33,7 @@ fn all() -> Vec<Suite> {
         Suite::new("transactions", transactions::rows(), transactions::scenarios()),
         Suite::new("applications", applications::rows(), applications::scenarios()),
         Suite::new("pubsub", vec![], pubsub::scenarios()),
+        Suite::new("security", security::rows(), vec![]),
         // Long rounds, so that each one holds a sync of the log.
         Suite::new("persistence", persistence::rows(), persistence::scenarios()).paced(3, 1000),
         // Last, because its servers stay until the run ends.

@@ -6,8 +6,8 @@ use ahash::AHashMap;
 use slabline_protocol::Reply;
 
 use super::blocking::checked_timeout_ms;
-use super::connection::{DEFAULT_USER, client_name, label, set_no_evict, set_no_touch};
-use super::help::help;
+use super::connection::{client_name, label, set_no_evict, set_no_touch};
+use super::help::{at_most, help};
 use super::prelude::*;
 use super::server::ON_ALL_NODES;
 use super::tracking::redirect_id;
@@ -87,17 +87,8 @@ fn switch(cx: &mut Context<'_>, mut args: Args<'_>, set: fn(&mut Context<'_>, bo
     Ok(())
 }
 
-/// Refuses more than `max` arguments of a subcommand whose arity has no upper bound.
-fn at_most(args: &Args<'_>, max: usize) -> Outcome {
-    if args.len() > max {
-        let before = "ERR unknown subcommand or wrong number of arguments for '";
-        return Err(Error::quoting(before, args.request()[1], "'. Try CLIENT HELP."));
-    }
-    Ok(())
-}
-
 fn unblock(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    at_most(&args, 2)?;
+    at_most(cx, &args, 2)?;
     let fails = args.rest().get(1).map_or(Ok(false), |reason| either(reason, "error", "timeout"));
     let fails = fails.or(Err(Error::fixed("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")))?;
     let session = cx.server.clients.with_id(int(args.rest()[0])?).map(|client| &client.session);
@@ -119,7 +110,7 @@ fn unblock(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn pause(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
-    at_most(&args, 2)?;
+    at_most(cx, &args, 2)?;
     let timeout = args.bytes()?;
     let gate = match args.keyword().as_deref() {
         None | Some(b"all") => Gates::ALL_PAUSED,
@@ -256,7 +247,7 @@ impl<'a> View<'a> {
             "id={id} addr={addr} laddr={laddr} fd={fd} name={name} age={age} idle={idle} flags={flags} db={db} \
              sub={sub} psub={psub} ssub={ssub} multi={multi} watch={watch} qbuf={qbuf} qbuf-free=0 argv-mem=0 \
              multi-mem={queued} rbs=0 rbp=0 \
-             obl={obl} oll={oll} omem={omem} tot-mem={total} events={events} cmd={command} user=default \
+             obl={obl} oll={oll} omem={omem} tot-mem={total} events={events} cmd={command} user={user} \
              redir={redirect} resp={resp} lib-name={library} lib-ver={version}",
             id = session.id,
             addr = session.peer.address,
@@ -280,6 +271,7 @@ impl<'a> View<'a> {
             total = self.input_memory_bytes + self.output_memory_bytes + session.memory_bytes(),
             events = if reply.is_empty() { "r" } else { "rw" },
             command = session.last_command.map_or("NULL", |command| command.name),
+            user = String::from_utf8_lossy(session.user_name()),
             redirect = redirect_id(self.server.tracking.tracker(session)),
             resp = reply.version as u8,
             library = String::from_utf8_lossy(&session.library_name),
@@ -288,10 +280,14 @@ impl<'a> View<'a> {
     }
 }
 
-fn info(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+pub fn describe_running(cx: &Context<'_>) -> Vec<u8> {
     let mut line = Vec::new();
     View::running(cx).describe(&mut line);
-    cx.reply.verbatim(line);
+    line
+}
+
+fn info(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.reply.verbatim(describe_running(cx));
     Ok(())
 }
 
@@ -329,6 +325,7 @@ fn allows<T: PartialEq>(wanted: Option<T>, actual: T) -> bool {
 struct Filter<'a> {
     id: Option<u64>,
     kind: Option<Kind>,
+    user: Option<&'a [u8]>,
     address: Option<&'a [u8]>,
     local_address: Option<&'a [u8]>,
     min_age_secs: i64,
@@ -336,7 +333,7 @@ struct Filter<'a> {
 }
 
 impl<'a> Filter<'a> {
-    fn parse(mut args: Args<'a>) -> Outcome<Self> {
+    fn parse(cx: &Context<'_>, mut args: Args<'a>) -> Outcome<Self> {
         let mut filter = Self { spares_caller: true, ..Self::default() };
         while let Some(option) = args.keyword() {
             let value = args.bytes()?;
@@ -353,7 +350,7 @@ impl<'a> Filter<'a> {
                 b"type" => filter.kind = Some(Kind::parse(value)?),
                 b"addr" => filter.address = Some(value),
                 b"laddr" => filter.local_address = Some(value),
-                b"user" if value == DEFAULT_USER => {}
+                b"user" if cx.server.config.users.get(value).is_some() => filter.user = Some(value),
                 b"user" => return Err(Error::quoting("ERR No such user '", value, "'")),
                 b"skipme" => filter.spares_caller = either(value, "yes", "no")?,
                 _ => return Err(Error::SYNTAX),
@@ -366,6 +363,7 @@ impl<'a> Filter<'a> {
         let session = client.session;
         allows(self.id, session.id)
             && allows(self.kind, client.kind())
+            && allows(self.user, session.user_name())
             && allows(self.address, session.peer.address.as_bytes())
             && allows(self.local_address, session.peer.local_address.as_bytes())
             && client.seconds_since(session.connected_ms) >= self.min_age_secs
@@ -393,7 +391,7 @@ fn kill(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         cx.reply.ok();
     } else {
-        let killed = Filter::parse(args)?.kill(cx);
+        let killed = Filter::parse(cx, args)?.kill(cx);
         cx.reply.count(killed);
     }
     Ok(())

@@ -1,16 +1,12 @@
 //! The conversation itself.
 
-use sha2::{Digest, Sha256};
 use slabline_protocol::Version;
-use subtle::ConstantTimeEq;
 
 use super::prelude::*;
 use crate::REDIS_VERSION;
+use crate::acl::DEFAULT_USER;
 use crate::args::Keyword;
 use crate::engine::Mode;
-
-/// The only user, while there is no ACL.
-pub const DEFAULT_USER: &[u8] = b"default";
 
 const HANDSHAKE: u32 = NO_SCRIPT | ANY_TIME | FAST | NO_AUTH | WHILE_BUSY;
 
@@ -24,7 +20,7 @@ pub const FAMILY: Family = Family { group: "connection", categories: category::C
         .doc("6.0.0", "[protover [AUTH username password] [SETNAME clientname]]",
             "Chooses RESP2 or RESP3, can log in and name the connection, and describes the server."),
     row("auth", -2, HANDSHAKE, auth).secrets(|_, _| true)
-        .doc("1.0.0", "[username] password", "Logs in. The only user is called default."),
+        .doc("1.0.0", "[username] password", "Logs in as a user, or as the default user."),
     row("select", 2, ANY_TIME | FAST, select)
         .doc("1.0.0", "index", "Switches this connection to another database."),
     row("reset", 1, HANDSHAKE | NEVER_QUEUED | WHILE_SUBSCRIBED, reset)
@@ -72,7 +68,7 @@ fn hello(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
         }
     }
     if let Some((user, password)) = login {
-        log_in(cx, user, password)?;
+        cx.log_in(args.request()[0], user, password)?;
     }
     if cx.session.needs_password(&cx.server.config) {
         return Err(Error::fixed(
@@ -119,30 +115,17 @@ fn is_hello_secret(request: &[&[u8]], position: usize) -> bool {
 
 fn auth(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     match args.rest() {
-        [_] if cx.server.config.requirepass.is_empty() => {
+        [_] if cx.server.config.users.default_user().takes_any_password() => {
             return Err(Error::fixed(
                 "ERR AUTH <password> called without any password configured for the default user. Are you \
                  sure your configuration is correct?",
             ));
         }
-        [password] => log_in(cx, DEFAULT_USER, password)?,
-        [user, password] => log_in(cx, user, password)?,
+        [password] => cx.log_in(args.request()[0], DEFAULT_USER, password)?,
+        [user, password] => cx.log_in(args.request()[0], user, password)?,
         _ => return Err(Error::SYNTAX),
     }
     cx.reply.ok();
-    Ok(())
-}
-
-/// A failure leaves the client logged in if it was.
-fn log_in(cx: &mut Context<'_>, user: &[u8], password: &[u8]) -> Outcome {
-    let required = &cx.server.config.requirepass;
-    // Digests have one length, so the comparison's time tells nothing of the password's.
-    let matches = bool::from(Sha256::digest(password).ct_eq(&Sha256::digest(required)));
-    if user != DEFAULT_USER || !(matches || required.is_empty()) {
-        cx.server.stats.failed_logins += 1;
-        return Err(Error::fixed("WRONGPASS invalid username-password pair or user is disabled."));
-    }
-    cx.session.mode -= Mode::UNAUTHENTICATED;
     Ok(())
 }
 
@@ -181,7 +164,7 @@ fn reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.select(0);
     cx.reply.version = Version::Resp2;
     cx.session.name = Vec::new();
-    cx.session.mode.set(Mode::UNAUTHENTICATED, !cx.server.config.requirepass.is_empty());
+    cx.session.log_out(&cx.server.config.users);
     set_no_evict(cx, false);
     set_no_touch(cx, false);
     cx.reply.status("RESET");

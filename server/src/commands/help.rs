@@ -14,3 +14,13 @@ pub fn help(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     Ok(())
 }
+
+/// Refuses more than `max` arguments of a subcommand whose arity has no upper bound.
+pub fn at_most(cx: &Context<'_>, args: &Args<'_>, max: usize) -> Outcome {
+    if args.len() <= max {
+        return Ok(());
+    }
+    let hint =
+        format!("'. Try {} HELP.", cx.command.name.split('|').next().unwrap_or_default().to_uppercase());
+    Err(Error::quoting("ERR unknown subcommand or wrong number of arguments for '", args.request()[1], &hint))
+}

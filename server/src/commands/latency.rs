@@ -114,7 +114,7 @@ fn reset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn histogram(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut is_chosen = vec![args.is_empty(); TABLE.id_count()];
-    for command in args.filter_map(|name| TABLE.find(name).or_else(|| subcommand_named(name))) {
+    for command in args.filter_map(|name| cx.server.config.commands.named(name)) {
         std::iter::once(command).chain(command.subcommands).for_each(|command| is_chosen[command.id] = true);
     }
     let histograms = TABLE.all().filter(|command| is_chosen[command.id]);
@@ -140,9 +140,4 @@ fn histogram(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
     }
     Ok(())
-}
-
-fn subcommand_named(name: &[u8]) -> Option<&'static Command> {
-    let bar = memchr::memchr(b'|', name)?;
-    TABLE.find(&name[..bar])?.subcommand(&name[bar + 1..])
 }

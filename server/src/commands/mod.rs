@@ -2,6 +2,7 @@
 //!
 //! A handler parses, checks, changes, and then replies, so that an early `?` leaves nothing half done.
 
+mod acl;
 mod bitmap;
 mod blocking;
 mod client;
@@ -48,6 +49,7 @@ mod topkeys;
 mod tracking;
 mod transaction;
 
+pub use client::describe_running as describe_client;
 pub use database::parse_index as parse_db_index;
 
 use crate::table::Family;
@@ -90,6 +92,7 @@ pub static FAMILIES: &[Family] = &[
     persistence::FAMILY,
     info::FAMILY,
     config::FAMILY,
+    acl::FAMILY,
     memory::FAMILY,
     slowlog::FAMILY,
     pubsub::MONITOR,

@@ -14,11 +14,11 @@ const SHARD_CHANNELS: &[KeySpec] = &[keys(1, -1, 1, NOT_KEY)];
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "pubsub", categories: 0, rows: &[
-    row("subscribe", -2, JOINS, |cx, args| subscribe(cx, args, Channel))
+    row("subscribe", -2, JOINS, |cx, args| subscribe(cx, args, Channel)).channels(Channel)
         .doc("2.0.0", "channel [channel ...]", "Begins to receive the messages of channels."),
-    row("psubscribe", -2, JOINS, |cx, args| subscribe(cx, args, Pattern))
+    row("psubscribe", -2, JOINS, |cx, args| subscribe(cx, args, Pattern)).channels(Pattern)
         .doc("2.0.0", "pattern [pattern ...]", "Begins to receive the messages of all channels that match glob patterns."),
-    row("ssubscribe", -2, JOINS, |cx, args| subscribe(cx, args, Shard)).keys(SHARD_CHANNELS)
+    row("ssubscribe", -2, JOINS, |cx, args| subscribe(cx, args, Shard)).keys(SHARD_CHANNELS).channels(Shard)
         .doc("7.0.0", "shardchannel [shardchannel ...]", "Begins to receive the messages of shard channels."),
     row("unsubscribe", -1, LEAVES, |cx, args| unsubscribe(cx, args, Channel))
         .doc("2.0.0", "[channel [channel ...]]", "Leaves these channels, or all."),
@@ -26,9 +26,9 @@ pub const FAMILY: Family = Family { group: "pubsub", categories: 0, rows: &[
         .doc("2.0.0", "[pattern [pattern ...]]", "Leaves these patterns, or all."),
     row("sunsubscribe", -1, LEAVES, |cx, args| unsubscribe(cx, args, Shard)).keys(SHARD_CHANNELS)
         .doc("7.0.0", "[shardchannel [shardchannel ...]]", "Leaves these shard channels, or all."),
-    row("publish", 3, SENDS, publish)
+    row("publish", 3, SENDS, publish).channels(Channel)
         .doc("2.0.0", "channel message", "Sends a message, and counts the subscriptions that it reached."),
-    row("spublish", 3, SENDS, publish_to_shard).keys(&[key(1, NOT_KEY)])
+    row("spublish", 3, SENDS, publish_to_shard).keys(&[key(1, NOT_KEY)]).channels(Shard)
         .doc("7.0.0", "shardchannel message", "Sends a message to a shard channel, and counts its subscribers."),
     container("pubsub").doc("2.8.0", "", "Describes the subscriptions of all clients."),
     row("pubsub|channels", -2, DESCRIBES, |cx, args| list_channels(cx, args, Channel))

@@ -102,7 +102,10 @@ impl Invocation {
             let place = format!("option --{}", leading_name(&option[0]));
             loader.apply(&option[0], &option[1..]).map_err(|problem| ConfigError::new(place, problem))?;
         }
-        let mut config = loader.finish();
+        let mut config = loader.finish()?;
+        if let Some(file) = &config.aclfile {
+            config.users = config.read_users(file).map_err(|problem| ConfigError::new("aclfile", problem))?;
+        }
         config.file = file.map(std::path::absolute).transpose().map_err(misuse)?;
         Ok(Self::Serve(Box::new(config)))
     }

@@ -13,10 +13,14 @@ use super::access::{has_wildcard, is_sensitive};
 use super::directive::{Directive, Traits};
 use super::syntax::Syntax;
 use super::values::{as_path, os_message};
+use crate::acl::Declarations;
 use crate::glob;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_INCLUDE_DEPTH: usize = 64;
+/// A word of this length that starts with `#` is a password's hash.
+const HASH_RULE_LEN: usize = 65;
+const WRONG_COUNT: &str = "wrong number of arguments";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Why the server cannot start with this config. It never holds a password.
@@ -45,11 +49,24 @@ pub struct Loader {
     open_files: Vec<PathBuf>,
     /// The cumulative directives that no longer hold their default.
     begun: BTreeSet<&'static str>,
+    /// The words of each `user` line. What they mean depends on directives that may follow.
+    user_lines: Vec<Vec<Vec<u8>>>,
 }
 
 impl Loader {
-    pub fn finish(self) -> Config {
+    pub fn finish(self) -> Result<Config, ConfigError> {
         let mut config = self.config;
+        if config.aclfile.is_some() && !self.user_lines.is_empty() {
+            return Err(ConfigError::new(
+                "aclfile",
+                "users belong either in that file or in user lines, not in both",
+            ));
+        }
+        let mut declarations = Declarations::new(&config);
+        for words in &self.user_lines {
+            declare(&mut declarations, words).map_err(|problem| ConfigError::new("user", problem))?;
+        }
+        config.users = declarations.users;
         // Within the current folder a path stays as it is, since a socket's may be only about 100 bytes.
         if config.dir != Config::default().dir {
             for path in
@@ -58,7 +75,7 @@ impl Loader {
                 *path = config.dir.join(&*path);
             }
         }
-        config
+        Ok(config)
     }
 
     pub fn load_file(&mut self, path: &Path) -> Result<(), ConfigError> {
@@ -79,12 +96,7 @@ impl Loader {
     }
 
     pub fn load_text(&mut self, source: &str, text: &[u8]) -> Result<(), ConfigError> {
-        if text.starts_with(b"\xff\xfe")
-            || text.starts_with(b"\xfe\xff")
-            || text.iter().take(4).any(|&byte| byte == 0)
-        {
-            return Err(ConfigError::new(source, "this looks like UTF-16; save it as UTF-8"));
-        }
+        check_encoding(text).map_err(|problem| ConfigError::new(source, problem))?;
         for (index, line) in lines(text).enumerate() {
             let applied = words_of(line).and_then(|words| match words.split_first() {
                 Some((name, args)) => self.apply(name, args),
@@ -98,7 +110,8 @@ impl Loader {
     pub fn apply(&mut self, name: &[u8], args: &[Vec<u8>]) -> Result<(), String> {
         let (name, directive) = Directive::find(name).ok_or_else(|| unknown_directive(name, args))?;
         self.apply_known(directive, args).map_err(|reason| {
-            let has_comment = args.iter().any(|arg| arg.starts_with(b"#")) && args.len() > 1;
+            let has_comment =
+                args.iter().any(|arg| arg.starts_with(b"#") && arg.len() != HASH_RULE_LEN) && args.len() > 1;
             format!(
                 "{name}: {reason}{}",
                 if has_comment { " (a comment needs a line of its own)" } else { "" }
@@ -107,13 +120,26 @@ impl Loader {
     }
 
     fn apply_known(&mut self, directive: &Directive, args: &[Vec<u8>]) -> Result<(), String> {
-        let mut value = match (&directive.syntax, args) {
-            (Syntax::Words(_), [list]) => split_words(list).map_err(|error| error.to_string())?.join(&b' '),
-            (Syntax::Words(_), [_, ..]) | (_, [_]) => args.join(&b' '),
-            _ => return Err("wrong number of arguments".into()),
+        let words = match (&directive.syntax, args) {
+            (Syntax::Words(_), [list]) => split_words(list).map_err(|error| error.to_string())?,
+            (Syntax::Words(_), [_, ..]) | (_, [_]) => args.to_vec(),
+            _ => return Err(WRONG_COUNT.into()),
         };
-        if directive.name() == "include" {
-            return self.include(as_path(&value));
+        let mut value = words.join(&b' ');
+        match (directive.name(), &words[..]) {
+            ("include", _) => return self.include(as_path(&value)),
+            ("user" | "rename-command", []) => return Ok(()),
+            ("rename-command", [name, new_name]) => {
+                return Ok(self.config.commands.to_mut().rename(name, new_name)?);
+            }
+            ("rename-command", _) => return Err(WRONG_COUNT.into()),
+            ("user", _) => {
+                // Tried now, so that an error names its line.
+                declare(&mut Declarations::new(&Config::default()), &words)?;
+                self.user_lines.push(words);
+                return Ok(());
+            }
+            _ => {}
         }
         if directive.has(Traits::CUMULATIVE) && !self.begun.insert(directive.name()) && !value.is_empty() {
             value = [directive.get(&self.config), value].join(&b' ').trim_ascii_start().to_vec();
@@ -125,6 +151,21 @@ impl Loader {
         let paths = expand(&self.config.dir, pattern).map_err(|error| error.to_string())?;
         paths.iter().try_for_each(|path| self.load_file(path)).map_err(|error| error.to_string())
     }
+}
+
+fn declare(declarations: &mut Declarations, words: &[Vec<u8>]) -> Result<(), String> {
+    declarations.add(&words.iter().map(Vec::as_slice).collect::<Vec<_>>())
+}
+
+pub fn check_encoding(text: &[u8]) -> Result<(), &'static str> {
+    let is_utf16 = text.starts_with(b"\xff\xfe")
+        || text.starts_with(b"\xfe\xff")
+        || text.iter().take(4).any(|&byte| byte == 0);
+    if is_utf16 { Err("this looks like UTF-16; save it as UTF-8") } else { Ok(()) }
+}
+
+pub fn without_byte_order_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
 }
 
 pub fn read_text(source: impl Read) -> io::Result<Vec<u8>> {
@@ -149,7 +190,7 @@ pub fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// None for a comment or a blank line.
 pub fn words_of(line: &[u8]) -> Result<Vec<Vec<u8>>, String> {
-    match line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii() {
+    match without_byte_order_mark(line).trim_ascii() {
         [b'#', ..] => Ok(Vec::new()),
         line => split_words(line).map_err(|error| error.to_string()),
     }

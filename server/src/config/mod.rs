@@ -14,6 +14,7 @@ mod table;
 mod tests;
 mod values;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
@@ -23,11 +24,18 @@ use slabline_storage::EvictionPolicy;
 pub use access::{is_directive, is_sensitive, set_failure};
 pub use invocation::{Invocation, USAGE};
 pub use load::ConfigError;
+pub(crate) use load::{check_encoding, lines, read_text, without_byte_order_mark};
+pub(crate) use rewrite::replace_file;
 pub use syntax::size as parse_size;
 use values::Choice;
+pub(crate) use values::os_message;
 pub use values::{
-    AppendFsync, BindAddress, ClientMemory, Exposure, LogLevel, OutputLimit, OutputLimits, SavePoint,
+    AppendFsync, BindAddress, ChannelDefault, ClientMemory, Exposure, LogLevel, OutputLimit, OutputLimits,
+    SavePoint,
 };
+
+use crate::acl::Users;
+use crate::table::{TABLE, Table};
 
 /// The value of every directive. The table in `table.rs` says what each one means.
 #[derive(Clone)]
@@ -44,8 +52,14 @@ pub struct Config {
     pub timeout_secs: u32,
 
     pub protected_mode: bool,
-    /// Empty for none.
+    /// As it was last set. What counts is the default user's password, in `users`.
     pub requirepass: Vec<u8>,
+    pub users: Users,
+    pub aclfile: Option<PathBuf>,
+    pub acl_pubsub_default: ChannelDefault,
+    pub acllog_max_len: usize,
+    /// The commands under the names that clients use.
+    pub commands: Cow<'static, Table>,
     pub enable_protected_configs: Exposure,
     pub enable_debug_command: Exposure,
 
@@ -124,6 +138,11 @@ impl Default for Config {
 
             protected_mode: true,
             requirepass: Vec::new(),
+            users: Users::default(),
+            aclfile: None,
+            acl_pubsub_default: ChannelDefault::None,
+            acllog_max_len: 128,
+            commands: Cow::Borrowed(&TABLE),
             enable_protected_configs: Exposure::No,
             enable_debug_command: Exposure::No,
 
@@ -196,6 +215,11 @@ impl Config {
             ClientMemory::Percent(percent) => (u128::from(self.maxmemory) * u128::from(percent) / 100) as u64,
         };
         (bytes > 0).then_some(bytes)
+    }
+
+    /// Whether a new user or selector starts with every channel.
+    pub fn grants_all_channels(&self) -> bool {
+        self.acl_pubsub_default == ChannelDefault::All
     }
 
     pub fn log_filter(&self) -> log::LevelFilter {

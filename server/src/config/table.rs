@@ -12,7 +12,9 @@ use super::syntax::Syntax::{self, Integer, OneOf, Size, Text, Word, Words, YesNo
 use super::syntax::{
     any_of, file_name, keyspace_events, oom_scores, percentiles, primary_address, shutdown_options, unchecked,
 };
-use super::values::{AppendFsync, Choice, DIR, Exposure, LogLevel, SOCKET_PERMISSIONS, Value};
+use super::values::{
+    AppendFsync, ChannelDefault, Choice, DIR, Exposure, LogLevel, REQUIREPASS, SOCKET_PERMISSIONS, Value,
+};
 
 macro_rules! row_constructors {
     ($($constructor:ident: $status:ident),*) => {$(
@@ -83,19 +85,20 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
 ]),
 ("Security", &[
     working("protected-mode", YesNo, field!(protected_mode),
-        "While there is no password, serve only clients on loopback or the Unix socket."),
-    working("requirepass", Text, field!(requirepass), "The password that clients must give; empty for none.")
+        "While the default user has no password, serve only clients on loopback or the Unix socket."),
+    working("requirepass", Text, REQUIREPASS, "The default user's password; empty for none.")
         .with(SENSITIVE),
     working("enable-protected-configs", OneOf(Exposure::NAMES), field!(enable_protected_configs),
         "Who may change dir and dbfilename with CONFIG SET, and so choose where files go.").with(IMMUTABLE),
     working("enable-debug-command", OneOf(Exposure::NAMES), field!(enable_debug_command), "Who may run DEBUG.")
         .with(IMMUTABLE),
-    refused("user", LIST, EMPTY, "An ACL user: a name, then rules.").with(FILE_ONLY).with(SENSITIVE),
-    refused("aclfile", Text, EMPTY, "A file of ACL users.").with(IMMUTABLE),
-    refused("rename-command", LIST, EMPTY, "A command, then its new name, or \"\" to remove it.").with(FILE_ONLY),
-    coming("acl-pubsub-default", OneOf(&["allchannels", "resetchannels"]), Kept("resetchannels"),
+    working("user", LIST, EMPTY, "A user: a name, then ACL rules. Each user has one line.").with(FILE_ONLY).with(SENSITIVE),
+    working("aclfile", Text, field!(aclfile), "A file of user lines, for ACL LOAD and ACL SAVE. The config may then have none.")
+        .with(IMMUTABLE),
+    working("rename-command", LIST, EMPTY, "A command, then its new name, or \"\" to remove it.").with(FILE_ONLY),
+    working("acl-pubsub-default", OneOf(ChannelDefault::NAMES), field!(acl_pubsub_default),
         "Whether a new user starts with every channel or none."),
-    coming("acllog-max-len", LONG, Kept("128"), "How many denials ACL LOG keeps."),
+    working("acllog-max-len", LONG, field!(acllog_max_len), "How many entries ACL LOG keeps."),
     coming("hide-user-data-from-log", YesNo, NO, "Keep keys and values out of the log."),
 ]),
 ("Process and log", &[

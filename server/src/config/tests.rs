@@ -150,8 +150,8 @@ fn utf16_is_named_as_the_cause() {
 fn features_that_are_unsafe_to_ignore_are_refused() {
     #[rustfmt::skip]
     let lines = [
-        "tls-port 6380", "tls-replication yes", "user bob on >pw", "aclfile users.acl",
-        "rename-command FLUSHALL \"\"", "slaveof 127.0.0.1 1", "cluster-enabled yes", "loadmodule x.so",
+        "tls-port 6380", "tls-replication yes",
+        "slaveof 127.0.0.1 1", "cluster-enabled yes", "loadmodule x.so",
     ];
     for line in lines {
         assert!(load(line).err().unwrap().ends_with("not safe to ignore"), "{line}");

@@ -104,6 +104,14 @@ impl Exposure {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChannelDefault {
+    All,
+    None,
+}
+
+choices!(ChannelDefault: "allchannels" => All, "resetchannels" => None);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AppendFsync {
     EverySecond,
     Always,
@@ -204,6 +212,17 @@ pub fn os_message(error: &std::io::Error) -> String {
     let message = error.to_string();
     message.split(" (os error").next().unwrap_or_default().into()
 }
+
+pub const REQUIREPASS: Slot = Slot::Field {
+    get: |config| config.requirepass.clone(),
+    set: |config, password| {
+        // A tool that sets back the empty value which it read must not remove a password that ACL gave.
+        if !(password.is_empty() && config.requirepass.is_empty()) {
+            config.users.set_default_password(password);
+        }
+        config.requirepass.assign(password)
+    },
+};
 
 pub const SOCKET_PERMISSIONS: Slot = Slot::Field {
     get: |config| format!("{:o}", config.unixsocketperm).into(),

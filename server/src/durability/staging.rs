@@ -12,7 +12,7 @@ use slabline_storage::{give_way, run_in_background};
 use super::{Durability, names};
 use crate::config::Config;
 use crate::engine::{ClientKey, Engine, Input, Mode, Session};
-use crate::table::TABLE;
+use crate::table::Table;
 use crate::table::flags::WRITE;
 
 /// Changing to another increment takes a few syncs, which is about as long as writing this much.
@@ -38,12 +38,12 @@ impl Default for Stagings {
 }
 
 /// Where a write has an argument that makes up nearly all of it.
-fn huge_value(request: &[u8], limits: &Limits) -> Option<Range<usize>> {
+fn huge_value(request: &[u8], limits: &Limits, table: &Table) -> Option<Range<usize>> {
     let mut args = Vec::new();
     parse_whole_array(request, limits, &mut args)?;
     let value = args.iter().find(|arg| arg.len() >= request.len() / 16 * 15)?;
     let start = value.as_ptr().addr() - request.as_ptr().addr();
-    TABLE.resolve(&args)?.is(WRITE).then_some(start..start + value.len())
+    table.resolve(&args)?.is(WRITE).then_some(start..start + value.len())
 }
 
 impl Durability {
@@ -53,7 +53,9 @@ impl Durability {
         let is_first_try = session.staged.is_none() && !session.mode.contains(Mode::MULTI);
         let Some(log) = self.log().filter(|_| is_first_try && self.log_has_base) else { return false };
         let limits = session.request_limits(config);
-        let Some(value) = input.large_request().and_then(|request| huge_value(request, &limits)) else {
+        let Some(value) =
+            input.large_request().and_then(|request| huge_value(request, &limits, &config.commands))
+        else {
             return false;
         };
         let (disk, names, wake) = (Arc::clone(&self.disk), names(config), Arc::clone(&self.wake));

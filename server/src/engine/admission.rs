@@ -4,8 +4,8 @@ use slabline_storage::Key;
 
 use super::{Context, Mode, Server, Session};
 use crate::error::{Error, Outcome};
+use crate::table::Command;
 use crate::table::flags::*;
-use crate::table::{Command, TABLE};
 
 bitflags::bitflags! {
     /// States of the server that change how every client's commands are handled.
@@ -69,6 +69,7 @@ impl Context<'_> {
         if mode.contains(Mode::MULTI) && command.is(NO_MULTI) {
             return Err(Error::fixed("ERR Command not allowed inside a transaction"));
         }
+        self.authorize(command, request)?;
         if mode.contains(Mode::SUBSCRIBED) && !self.reply.is_resp3() && !command.is(WHILE_SUBSCRIBED) {
             let allowed =
                 "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
@@ -122,6 +123,7 @@ impl Context<'_> {
         if !command.accepts_len(request.len()) {
             return Err(Error::arity(command.name));
         }
+        self.authorize(command, request)?;
         if self.server.gates.contains(Gates::WRITES_REFUSED) && command.is(WRITE) {
             return Err(self.server.durability.refusal());
         }
@@ -138,7 +140,7 @@ impl Context<'_> {
             }
             self.session.mode |= Mode::KILLED;
         }
-        TABLE.unknown(request)
+        self.server.config.commands.unknown(request)
     }
 
     pub(super) fn postpone(&mut self) {

@@ -8,7 +8,7 @@ use slabline_storage::{Key, KeyHash, Store};
 
 use super::{Context, Mode, Server};
 use crate::table::flags::{BRIEF, FAST, category};
-use crate::table::{Command, TABLE};
+use crate::table::{Command, Table};
 
 /// A batch ends at this many requests or keys. More would not stay in the first-level cache.
 const BATCH_LEN: usize = 64;
@@ -69,8 +69,8 @@ impl<'a> Requests<'a> {
     }
 
     /// Holds just one request, which ends at `end`.
-    pub fn of_one(args: Vec<&'a [u8]>, end: usize) -> Self {
-        let command = args.first().and_then(|_| TABLE.resolve(&args));
+    pub fn of_one(mut args: Vec<&'a [u8]>, end: usize, table: &Table) -> Self {
+        let (command, _) = table.resolve_and_restore(&mut args);
         let requests = vec![Request { command, args: 0..args.len(), end, is_brief: false }];
         Self { requests, hashes: vec![KeyHash::default(); args.len()], args, ..Self::default() }
     }
@@ -89,8 +89,15 @@ impl<'a> Requests<'a> {
 
     /// Adds the batch that begins at `position`, and starts fetching the buckets of its keys.
     #[inline(never)]
-    pub fn parse(&mut self, input: &'a [u8], mut position: usize, limits: &Limits, store: &Store) -> Batch {
-        let (table, start, max_keys) = (&*TABLE, self.requests.len(), self.key_hashes.len() + BATCH_LEN);
+    pub fn parse(
+        &mut self,
+        input: &'a [u8],
+        mut position: usize,
+        limits: &Limits,
+        table: &Table,
+        store: &Store,
+    ) -> Batch {
+        let (start, max_keys) = (self.requests.len(), self.key_hashes.len() + BATCH_LEN);
         let (mut opening, mut command, mut categories) = (Opening::NONE, None, 0);
         let next = loop {
             let rest = &input[position..];
@@ -114,11 +121,13 @@ impl<'a> Requests<'a> {
                         Ok(Parsed::Partial(partial)) => break Next::Partial(partial),
                         Err(error) => break Next::Malformed(error),
                     };
+                    let is_renamed;
+                    (command, is_renamed) = table.resolve_and_restore(&mut self.args[first..]);
                     let request = &self.args[first..];
-                    command = if request.is_empty() { None } else { table.resolve(request) };
                     categories |= command.map_or(0, |command| command.categories);
-                    let is_named_by_opening =
-                        whole.is_some() && command.is_some_and(|command| command.first_arg == 1);
+                    let is_named_by_opening = whole.is_some()
+                        && !is_renamed
+                        && command.is_some_and(|command| command.first_arg == 1);
                     opening = if is_named_by_opening { Opening::of(rest, request) } else { Opening::NONE };
                     len
                 }

@@ -1,5 +1,7 @@
 //! One client: what it has sent, what it is owed, and the state of its conversation.
 
+use std::sync::Arc;
+
 use slabline_persistence::log::Staged;
 use slabline_protocol::Reply;
 
@@ -9,6 +11,7 @@ use super::input::Input;
 use super::pubsub::Subscriptions;
 use super::transaction::Transaction;
 use super::turn::Progress;
+use crate::acl::User;
 use crate::config::{Config, OutputLimit};
 use crate::error::Error;
 use crate::table::Command;
@@ -66,6 +69,8 @@ bitflags::bitflags! {
         const TRACKING = 1 << 16;
         /// `CLIENT CACHING` has marked its next command or transaction.
         const CACHING = 1 << 17;
+        /// Its user may not do everything.
+        const RESTRICTED = 1 << 27;
 
         const SILENT = Self::NO_REPLIES.bits() | Self::SKIP_REPLY.bits();
         /// No command runs in these.
@@ -80,6 +85,8 @@ pub struct Session {
     pub key: ClientKey,
     pub peer: Peer,
     pub mode: Mode,
+    /// None for the log, which may do everything.
+    pub user: Option<Arc<User>>,
     pub progress: Progress,
     pub db: usize,
     pub transaction: Transaction,
@@ -136,11 +143,17 @@ impl Session {
 
     #[inline]
     pub fn needs_password(&self, config: &Config) -> bool {
-        self.mode.contains(Mode::UNAUTHENTICATED) && !config.requirepass.is_empty()
+        self.mode.contains(Mode::UNAUTHENTICATED) && config.users.require_login()
     }
 
     #[inline]
     pub fn is_closing(&self) -> bool {
         self.mode.intersects(Mode::CLOSING | Mode::KILLED)
     }
+}
+
+#[test]
+fn no_two_modes_share_a_bit() {
+    let modes = <Mode as bitflags::Flags>::FLAGS.iter().filter(|mode| mode.value().bits().is_power_of_two());
+    assert_eq!(modes.count(), Mode::all().bits().count_ones() as usize);
 }

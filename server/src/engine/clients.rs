@@ -7,6 +7,7 @@ use slabline_protocol::{Reply, Version};
 
 use super::Context;
 use super::client::{Client, Mode, Peer, Session};
+use crate::acl::Users;
 
 /// A client's place among those connected. It is reused after a disconnect.
 pub type ClientKey = usize;
@@ -48,18 +49,12 @@ impl Clients {
         self.budget_bytes = bytes;
     }
 
-    pub(super) fn add(&mut self, peer: Peer, mode: Mode, now_ms: i64) -> ClientKey {
+    pub(super) fn add(&mut self, peer: Peer, users: &Users, now_ms: i64) -> ClientKey {
         self.last_id += 1;
         let (id, key) = (self.last_id, self.slots.vacant_key());
-        let session = Session {
-            id,
-            key,
-            peer,
-            mode,
-            connected_ms: now_ms,
-            last_active_ms: now_ms,
-            ..Session::default()
-        };
+        let mut session =
+            Session { id, key, peer, connected_ms: now_ms, last_active_ms: now_ms, ..Session::default() };
+        session.log_out(users);
         self.slots.insert(Some(Box::new(Client { session, ..Client::default() })))
     }
 

@@ -25,7 +25,7 @@ pub struct Context<'a> {
 
 impl Engine<'_> {
     #[inline]
-    pub(super) fn context<'a>(&'a mut self, client: &'a mut Client, source: Option<&'a Blob>) -> Context<'a> {
+    pub fn context<'a>(&'a mut self, client: &'a mut Client, source: Option<&'a Blob>) -> Context<'a> {
         let (Self { store, server, sockets }, Client { session, reply, .. }) = (self, client);
         session.last_active_ms = server.now_ms();
         reply.set_limit(server.output_limit_bytes(session));

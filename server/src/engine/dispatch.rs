@@ -17,7 +17,7 @@ impl Context<'_> {
     pub fn dispatch(&mut self, command: Option<&'static Command>, request: &[&[u8]], hashes: &[KeyHash]) {
         self.session.last_command = command;
         match command {
-            Some(command) if self.is_ordinary(command) && command.accepts_len(request.len()) => {
+            Some(command) if command.accepts_len(request.len()) && self.is_ordinary(command, request) => {
                 match self.make_room(command, request) {
                     Ok(()) => self.run(command, request, hashes),
                     Err(error) => self.reject(Some(command), &error),
@@ -29,8 +29,10 @@ impl Context<'_> {
 
     /// Whether neither the client nor the server is in a state that changes how commands are handled.
     #[inline(always)]
-    fn is_ordinary(&self, command: &Command) -> bool {
-        self.session.mode.is_empty() & self.server.gates.is_empty()
+    fn is_ordinary(&self, command: &Command, request: &[&[u8]]) -> bool {
+        let (mode, is_open) = (self.session.mode, self.server.gates.is_empty());
+        (mode.is_empty() & is_open
+            || (mode == Mode::RESTRICTED && is_open && self.session.may_run(command, request)))
             && !(command.is(EDITS_STRING) && self.store.may_have_huge_strings())
     }
 
@@ -179,7 +181,7 @@ impl Context<'_> {
                 self.engine().serve_blocked();
                 self.resume();
             }
-            if self.session.mode.is_empty() {
+            if (self.session.mode - Mode::RESTRICTED).is_empty() {
                 self.take_deferred_pushes();
             }
         }

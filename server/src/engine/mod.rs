@@ -87,6 +87,7 @@ pub struct Server {
     pub effects: Effects,
     pub stats: Stats,
     pub slowlog: Slowlog,
+    pub denials: crate::acl::DenialLog,
     pub latency: latency::LatencyMonitor,
     pub hot_keys: hot_keys::HotKeys,
     pub stopwatch: Stopwatch,
@@ -134,6 +135,7 @@ impl Server {
             effects: Effects::default(),
             stats: Stats::new(),
             slowlog: Slowlog::default(),
+            denials: Default::default(),
             latency: Default::default(),
             hot_keys: Default::default(),
             stopwatch: Stopwatch::new(),
@@ -181,15 +183,15 @@ impl Server {
         let refusal = if clients.len() >= config.maxclients {
             Some(TOO_MANY_CLIENTS)
         } else {
-            (config.protected_mode && config.requirepass.is_empty() && !peer.is_local).then_some(PROTECTED)
+            (config.protected_mode && config.users.default_user().takes_any_password() && !peer.is_local)
+                .then_some(PROTECTED)
         };
         if let Some(refusal) = refusal {
             stats.rejected_connections += 1;
             return Err(refusal);
         }
         stats.connections_received += 1;
-        let mode = if config.requirepass.is_empty() { Mode::empty() } else { Mode::UNAUTHENTICATED };
-        Ok(clients.add(peer, mode, self.now_us / 1000))
+        Ok(clients.add(peer, &config.users, self.now_us / 1000))
     }
 
     /// Forgets a client that was checked out.

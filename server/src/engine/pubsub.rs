@@ -23,7 +23,7 @@ pub enum Topic {
 }
 
 impl Topic {
-    const ALL: [Self; 3] = [Self::Channel, Self::Pattern, Self::Shard];
+    pub const ALL: [Self; 3] = [Self::Channel, Self::Pattern, Self::Shard];
 
     fn subscribed_word(self) -> &'static str {
         ["subscribe", "psubscribe", "ssubscribe"][self as usize]
@@ -84,7 +84,7 @@ impl Registry {
         self.places.get(&client).is_some_and(|places| places.contains_key(name))
     }
 
-    fn names_of(&self, client: ClientKey) -> Vec<Name> {
+    pub fn names_of(&self, client: ClientKey) -> Vec<Name> {
         self.places.get(&client).map_or(Vec::new(), |places| places.keys().cloned().collect())
     }
 

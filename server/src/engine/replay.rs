@@ -25,10 +25,11 @@ impl Replayer {
     /// Runs whole commands. One that fails ends the replay, since going on would lose its data unseen.
     pub fn run(&mut self, engine: &mut Engine<'_>, commands: &[u8]) -> Result<(), Error> {
         let (mut requests, mut position) = (Requests::default(), 0);
+        let table = engine.server.config.commands.for_replay();
         let mut cx = engine.context(&mut self.0, None);
         while position < commands.len() {
             requests.truncate(0);
-            let batch = requests.parse(commands, position, &Limits::new(usize::MAX / 2), cx.store);
+            let batch = requests.parse(commands, position, &Limits::new(usize::MAX / 2), &table, cx.store);
             if batch.requests.is_empty() && !matches!(batch.next, Next::MoreInput) {
                 return Err(Error::fixed("ERR malformed command"));
             }

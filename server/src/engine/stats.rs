@@ -43,7 +43,8 @@ pub struct Stats {
     pub input_limit_disconnections: u64,
     pub output_limit_disconnections: u64,
     pub http_requests: u64,
-    pub failed_logins: u64,
+    /// By [`crate::acl::Reason`].
+    pub denials: [u64; 4],
     /// The reclaimer's count, which never starts afresh, when these counters did.
     pub freed_before_reset: u64,
     pub reads: u64,

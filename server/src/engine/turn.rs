@@ -75,7 +75,13 @@ impl Engine<'_> {
                 requests.prefetch(self.store);
                 self.store.select(turn.db);
             }
-            batches.push(requests.parse(turn.bytes(), turn.input.start, &turn.limits, self.store));
+            batches.push(requests.parse(
+                turn.bytes(),
+                turn.input.start,
+                &turn.limits,
+                &self.server.config.commands,
+                self.store,
+            ));
         }
         requests.prefetch(self.store);
 
@@ -200,7 +206,11 @@ impl Engine<'_> {
                 Next::MoreInput => {}
                 Next::Partial(partial) => break Some(partial),
                 Next::Quoted { len, words } => {
-                    let alone = Requests::of_one(words.iter().map(Vec::as_slice).collect(), position + len);
+                    let alone = Requests::of_one(
+                        words.iter().map(Vec::as_slice).collect(),
+                        position + len,
+                        &cx.server.config.commands,
+                    );
                     if !alone.run(0..1, &mut cx, &mut position, turn_end) {
                         break None;
                     }
@@ -215,7 +225,13 @@ impl Engine<'_> {
                 }
             }
             requests.truncate(parsed_for_group);
-            batch = requests.parse(input, position, &cx.session.request_limits(&cx.server.config), cx.store);
+            batch = requests.parse(
+                input,
+                position,
+                &cx.session.request_limits(&cx.server.config),
+                &cx.server.config.commands,
+                cx.store,
+            );
             requests.prefetch(cx.store);
             cx.last_tick = cx.server.stopwatch.now();
         };

@@ -9,8 +9,8 @@ use super::lua::{Index, Native, Raise, Return, Stack, Value};
 use super::{Flags, Sha};
 use crate::REDIS_VERSION;
 use crate::error::{Error, Outcome};
+use crate::table::Command;
 use crate::table::flags::{GROWS, NO_SCRIPT, PUBLISHES, WRITE};
-use crate::table::{Command, TABLE};
 
 /// Marks an error table that the statistics have counted.
 const IS_COUNTED: &str = "ignore_error_stats_update";
@@ -79,7 +79,7 @@ pub fn is_counted(stack: &mut Stack<'_>, error: Index) -> Result<bool, Raise> {
 
 /// Gives `work` the arguments as a request.
 #[inline(always)]
-fn with_request<T>(stack: &Stack<'_>, work: impl FnOnce(&[&[u8]]) -> Outcome<T>) -> Outcome<T> {
+fn with_request<T>(stack: &Stack<'_>, work: impl FnOnce(&mut [&[u8]]) -> Outcome<T>) -> Outcome<T> {
     let mut request = SmallVec::<[&[u8]; 16]>::new();
     let mut numbers = SmallVec::<[(usize, DoubleText); 4]>::new();
     for at in 1..=stack.arg_count() {
@@ -97,11 +97,11 @@ fn with_request<T>(stack: &Stack<'_>, work: impl FnOnce(&[&[u8]]) -> Outcome<T>)
         return Err(Error::fixed("ERR Please specify at least one argument for this redis lib call"));
     }
     if numbers.is_empty() {
-        return work(&request);
+        return work(&mut request);
     }
     let mut spelled = SmallVec::<[&[u8]; 16]>::from_slice(&request);
     numbers.iter().for_each(|(at, text)| spelled[*at] = text);
-    work(&spelled)
+    work(&mut spelled)
 }
 
 /// Runs the arguments as a command and pushes its reply. False if that is an error.
@@ -140,9 +140,9 @@ fn call(stack: &mut Stack<'_>, run: &mut Run<'_, '_>) -> Result<bool, Raise> {
 impl Run<'_, '_> {
     /// Leaves the command's reply in the scratch buffer, or refuses to run it.
     #[inline]
-    fn command(&mut self, request: &[&[u8]]) -> Outcome {
-        let command =
-            TABLE.resolve(request).ok_or(Error::fixed("ERR Unknown Redis command called from script"))?;
+    fn command(&mut self, request: &mut [&[u8]]) -> Outcome {
+        let (command, _) = self.cx.server.config.commands.resolve_and_restore(request);
+        let command = command.ok_or(Error::fixed("ERR Unknown Redis command called from script"))?;
         self.admit(command, request)
             .inspect_err(|_| self.cx.server.stats.commands[command.id].rejected += 1)?;
         self.has_written |= command.is(WRITE);
@@ -157,11 +157,13 @@ impl Run<'_, '_> {
     }
 
     #[inline]
-    fn admit(&self, command: &Command, request: &[&[u8]]) -> Outcome {
+    fn admit(&mut self, command: &Command, request: &[&[u8]]) -> Outcome {
         if !command.accepts_len(request.len()) {
             Err(Error::fixed("ERR Wrong number of args calling Redis command from script"))
         } else if command.is(NO_SCRIPT) {
             Err(Error::fixed("ERR This Redis command is not allowed from script"))
+        } else if let denied @ Err(_) = self.cx.authorize_for_script(command, request) {
+            denied
         } else if self.flags.contains(Flags::NO_WRITES) && command.is(WRITE | PUBLISHES) {
             Err(Error::fixed("ERR Write commands are not allowed from read-only scripts."))
         } else if self.must_not_grow && command.is(GROWS) && !self.has_written {
@@ -254,10 +256,10 @@ fn set_repl(stack: &mut Stack<'_>, host: &mut Host<'_, '_>) -> Result<Return, Ra
     Ok(Return::Values(0))
 }
 
-/// There is one user, who may run every command.
-fn acl_check_cmd(stack: &mut Stack<'_>, _: &mut Host<'_, '_>) -> Result<Return, Raise> {
-    let checked = with_request(stack, |request| match TABLE.resolve(request) {
-        Some(command) if command.accepts_len(request.len()) => Ok(true),
+fn acl_check_cmd(stack: &mut Stack<'_>, host: &mut Host<'_, '_>) -> Result<Return, Raise> {
+    let cx = &*host.run()?.cx;
+    let checked = with_request(stack, |request| match cx.server.config.commands.resolve(request) {
+        Some(command) if command.accepts_len(request.len()) => Ok(cx.session.may_run(command, request)),
         Some(_) => Err(Error::fixed("ERR Wrong number of args for redis.acl_check_cmd()")),
         None => Err(Error::fixed("ERR Invalid command passed to redis.acl_check_cmd()")),
     });

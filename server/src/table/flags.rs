@@ -73,6 +73,13 @@ flag_set! { KEY_FLAG_NAMES:
 
 /// ACL categories.
 pub mod category {
+    pub fn named(name: &[u8]) -> Option<u32> {
+        NAMES
+            .iter()
+            .find(|(_, known)| name.eq_ignore_ascii_case(known.as_bytes()))
+            .map(|(category, _)| *category)
+    }
+
     flag_set! { NAMES:
         KEYSPACE = "keyspace",
         READ = "read",

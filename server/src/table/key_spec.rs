@@ -2,6 +2,10 @@
 
 use slabline_storage::parse_int;
 
+use super::Command;
+use super::flags::*;
+use crate::args::Keyword;
+
 #[derive(Clone, Copy, Debug)]
 pub struct KeySpec {
     pub flags: u32,
@@ -87,4 +91,35 @@ impl Find {
         };
         (end <= request.len()).then(|| (first..end).step_by(step))
     }
+}
+
+impl Command {
+    /// A key spec with variable flags gives the most that its command can do. Options decide what it does.
+    #[inline]
+    pub fn narrow_key_flags(&self, request: &[&[u8]], flags: u32) -> u32 {
+        const CONDITIONS: &[&str] = &["ifeq", "ifne", "ifdeq", "ifdne"];
+        if flags & VARIABLE == 0 {
+            return flags;
+        }
+        let options = request.get(self.arity.unsigned_abs() as usize..).unwrap_or_default();
+        let has = |names: &[&str]| {
+            options.iter().any(|option| names.iter().any(|name| option.eq_ignore_ascii_case(name.as_bytes())))
+        };
+        match self.name {
+            "set" if !has(&["get"]) => UPDATE | if has(CONDITIONS) { RW } else { OW },
+            "delex" => DELETE | if has(CONDITIONS) { RW } else { RM },
+            "bitfield" if only_gets_fields(options) => RO | ACCESS,
+            _ => flags & !VARIABLE,
+        }
+    }
+}
+
+fn only_gets_fields(mut operations: &[&[u8]]) -> bool {
+    while let [name, rest @ ..] = operations {
+        operations = match (&*Keyword::new(name), rest) {
+            (b"get", [_, _, rest @ ..]) | (b"overflow", [_, rest @ ..]) => rest,
+            _ => return false,
+        };
+    }
+    true
 }

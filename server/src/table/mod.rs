@@ -5,6 +5,7 @@ pub mod flags;
 pub mod key_spec;
 #[cfg(test)]
 mod reference;
+mod renaming;
 pub mod syntax;
 
 use std::ops::Range;
@@ -16,7 +17,7 @@ use key_spec::{Begin, Find, KeySpec};
 
 use crate::args::{Args, Keyword};
 use crate::commands::FAMILIES;
-use crate::engine::Context;
+use crate::engine::{Context, Topic};
 use crate::error::{Error, Outcome};
 
 pub type Handler = fn(&mut Context<'_>, Args<'_>) -> Outcome;
@@ -49,6 +50,8 @@ pub struct Command {
     pub key_finder: Option<KeyFinder>,
     /// The position of a field or member, to prefetch with the keys. A negative one counts from the end.
     pub member: Option<isize>,
+    /// What its arguments name, if ACL must allow them as channels. One that publishes names only one.
+    pub channels: Option<Topic>,
     pub categories: u32,
     /// Hints for proxies and cluster clients.
     pub tips: &'static [&'static str],
@@ -78,6 +81,7 @@ pub const fn row(name: &'static str, arity: i32, flags: u32, handler: Handler) -
         keys: &[],
         key_finder: None,
         member: None,
+        channels: None,
         categories: 0,
         tips: &[],
         is_secret: |_, _| false,
@@ -108,6 +112,10 @@ impl Command {
 
     pub const fn member(self, position: isize) -> Self {
         Self { member: Some(position), ..self }
+    }
+
+    pub const fn channels(self, topic: Topic) -> Self {
+        Self { channels: Some(topic), ..self }
     }
 
     pub const fn acl(self, categories: u32) -> Self {
@@ -178,7 +186,11 @@ impl Command {
             categories: categories | if self.is(FAST) { category::FAST } else { category::SLOW },
             first_arg: self.name.split('|').count(),
             only_key: match self.keys {
-                [KeySpec { begin: Begin::At(at), find: Find::Range { last: 0, .. }, .. }] => Some(*at),
+                [KeySpec { begin: Begin::At(at), find: Find::Range { last: 0, .. }, .. }]
+                    if self.key_finder.is_none() =>
+                {
+                    Some(*at)
+                }
                 _ => None,
             },
             ..self.clone()
@@ -188,12 +200,15 @@ impl Command {
 
 const SHORT_NAME_SLOTS: usize = 1024;
 
+#[derive(Clone)]
 pub struct Table {
     commands: &'static [Command],
     id_count: usize,
     /// Most names are short, and are tried as integers in this open-addressed table first.
     short_names: Box<[(u64, Option<&'static Command>); SHORT_NAME_SLOTS]>,
     names: AHashMap<&'static [u8], &'static Command>,
+    /// The names that `rename-command` gave.
+    renamed: Vec<(Box<[u8]>, &'static Command)>,
 }
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(Table::new);
@@ -228,16 +243,27 @@ impl Table {
         }
         let commands = &*commands.leak();
         let short_names = Box::new([(0, None); SHORT_NAME_SLOTS]);
-        let mut table = Self { commands, id_count, short_names, names: AHashMap::new() };
+        let mut table = Self { commands, id_count, short_names, names: AHashMap::new(), renamed: Vec::new() };
         for command in commands {
+            assert!(
+                table.names.insert(command.name.as_bytes(), command).is_none(),
+                "{} has two rows",
+                command.name
+            );
+        }
+        table.index_short_names();
+        table
+    }
+
+    fn index_short_names(&mut self) {
+        self.short_names.fill((0, None));
+        for command in self.commands {
             let name = command.name.as_bytes();
-            assert!(table.find(name).is_none(), "{} has two rows", command.name);
-            table.names.insert(name, command);
-            if let Some((packed, slot)) = pack(name).filter(|_| name.iter().all(u8::is_ascii_lowercase)) {
-                table.short_names[table.probe(packed, slot)] = (packed, Some(command));
+            let is_indexed = name.iter().all(u8::is_ascii_lowercase) && self.names.contains_key(name);
+            if let Some((packed, slot)) = pack(name).filter(|_| is_indexed) {
+                self.short_names[self.probe(packed, slot)] = (packed, Some(command));
             }
         }
-        table
     }
 
     /// Every command that is not a subcommand.
@@ -271,7 +297,15 @@ impl Table {
 
     #[inline(never)]
     fn find_any(&self, name: &[u8]) -> Option<&'static Command> {
-        self.names.get(&*Keyword::new(name)).copied()
+        self.names.get(&*Keyword::new(name)).copied().or_else(|| self.find_renamed(name))
+    }
+
+    /// The command or subcommand with a name such as `get` or `config|get`.
+    pub fn named(&self, name: &[u8]) -> Option<&'static Command> {
+        match memchr::memchr(b'|', name) {
+            Some(bar) => self.find(&name[..bar])?.subcommand(&name[bar + 1..]),
+            None => self.find(name),
+        }
     }
 
     /// The command, or subcommand, that a request names.
@@ -292,8 +326,8 @@ impl Table {
             let text = &text[..text.len().min(limit)];
             &text[..memchr::memchr(0, text).unwrap_or(text.len())]
         }
-        if let Some(parent) = self.find(request[0]) {
-            let hint = format!("'. Try {} HELP.", parent.name.to_uppercase());
+        if self.find(request[0]).is_some() {
+            let hint = format!("'. Try {} HELP.", request[0].to_ascii_uppercase().escape_ascii());
             return Error::quoting("ERR unknown subcommand '", shown(request[1], SHOWN_BYTES), &hint);
         }
         let mut args = Vec::new();

@@ -33,21 +33,25 @@ pub const FAMILY: Family = Family { group: "server", categories: category::CONNE
 ]};
 
 /// The commands that `names` name, such as `get` or `config|get`; or all, if there are no names.
-fn named(names: Args<'_>) -> Vec<Option<&'static Command>> {
-    let find = |name: &[u8]| match memchr::memchr(b'|', name) {
-        Some(bar) => TABLE.find(&name[..bar])?.subcommand(&name[bar + 1..]),
-        None => TABLE.find(name),
-    };
-    if names.is_empty() { TABLE.commands().iter().map(Some).collect() } else { names.map(find).collect() }
+fn named(table: &Table, names: Args<'_>) -> Vec<Option<&'static Command>> {
+    if names.is_empty() {
+        offered(table).map(Some).collect()
+    } else {
+        names.map(|name| table.named(name)).collect()
+    }
+}
+
+fn offered(table: &Table) -> impl Iterator<Item = &'static Command> {
+    table.commands().iter().filter(|command| table.offers(command))
 }
 
 fn count(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.reply.count(TABLE.commands().len());
+    cx.reply.count(offered(&cx.server.config.commands).count());
     Ok(())
 }
 
 fn describe(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let commands = named(args);
+    let commands = named(&cx.server.config.commands, args);
     cx.reply.array(commands.len());
     for command in commands {
         match command {
@@ -59,23 +63,24 @@ fn describe(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn document(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let commands: Vec<_> = named(args).into_iter().flatten().collect();
+    let commands: Vec<_> = named(&cx.server.config.commands, args).into_iter().flatten().collect();
     cx.reply.map(commands.len());
     commands.iter().for_each(|command| docs::write(cx.reply, command));
     Ok(())
 }
 
 fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut commands: Vec<_> = TABLE.all().collect();
+    let mut commands: Vec<_> =
+        TABLE.all().filter(|command| cx.server.config.commands.offers(command)).collect();
     match args.rest() {
         [] => {}
         [keyword, filter, value] if keyword.eq_ignore_ascii_case(b"filterby") => match &*Keyword::new(filter)
         {
             b"module" => commands.clear(),
-            b"aclcat" => commands.retain(|command| {
-                names_of(command.categories, category::NAMES)
-                    .any(|name| value.eq_ignore_ascii_case(name.as_bytes()))
-            }),
+            b"aclcat" => {
+                let category = category::named(value).unwrap_or_default();
+                commands.retain(|command| command.categories & category != 0);
+            }
             b"pattern" => {
                 commands.retain(|command| glob::matches_ignore_case(value, command.name.as_bytes()))
             }
@@ -89,14 +94,14 @@ fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn get_keys(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let keys = keys_of(args.rest())?;
+    let keys = keys_of(&cx.server.config.commands, args.rest())?;
     cx.reply.array(keys.len());
     keys.iter().for_each(|(key, _)| cx.reply.bulk(key));
     Ok(())
 }
 
 fn get_keys_and_flags(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let keys = keys_of(args.rest())?;
+    let keys = keys_of(&cx.server.config.commands, args.rest())?;
     cx.reply.array(keys.len());
     for (key, flags) in keys {
         cx.reply.array(2);
@@ -107,8 +112,8 @@ fn get_keys_and_flags(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 /// Each key of a request, with its flags.
-fn keys_of<'a>(request: &[&'a [u8]]) -> Outcome<Vec<(&'a [u8], u32)>> {
-    let command = TABLE.resolve(request).ok_or(Error::fixed("ERR Invalid command specified"))?;
+fn keys_of<'a>(table: &Table, request: &[&'a [u8]]) -> Outcome<Vec<(&'a [u8], u32)>> {
+    let command = table.resolve(request).ok_or(Error::fixed("ERR Invalid command specified"))?;
     if command.keys.iter().all(|spec| spec.flags & NOT_KEY != 0) {
         return Err(Error::fixed("ERR The command has no key arguments"));
     }
@@ -117,28 +122,11 @@ fn keys_of<'a>(request: &[&'a [u8]]) -> Outcome<Vec<(&'a [u8], u32)>> {
     }
     let mut keys = Vec::new();
     let fits = command.locate_keys(request, |position, flags| {
-        keys.push((
-            request[position],
-            if flags & VARIABLE == 0 { flags } else { narrowed(command, request, flags) },
-        ));
+        keys.push((request[position], command.narrow_key_flags(request, flags)));
     });
     match (fits && !keys.is_empty(), command.is(NO_MANDATORY_KEYS)) {
         (true, _) => Ok(keys),
         (false, true) => Ok(Vec::new()),
         (false, false) => Err(Error::fixed("ERR Invalid arguments specified for command")),
-    }
-}
-
-/// A key spec with variable flags gives the most that its command can do. Options decide what it does.
-fn narrowed(command: &Command, request: &[&[u8]], flags: u32) -> u32 {
-    const CONDITIONS: &[&str] = &["ifeq", "ifne", "ifdeq", "ifdne"];
-    let options = &request[command.arity.unsigned_abs() as usize..];
-    let has = |names: &[&str]| {
-        options.iter().any(|option| names.iter().any(|name| option.eq_ignore_ascii_case(name.as_bytes())))
-    };
-    match command.name {
-        "set" if !has(&["get"]) => UPDATE | if has(CONDITIONS) { RW } else { OW },
-        "delex" => DELETE | if has(CONDITIONS) { RW } else { RM },
-        _ => flags & !VARIABLE,
     }
 }

@@ -197,7 +197,9 @@ fn stats(cx: &mut Context<'_>, out: &mut Report) {
     out.field("eventloop_cycles", stats.loop_turns);
     out.field("eventloop_duration_sum", cx.server.stopwatch.micros(stats.loop_ticks));
     out.field("eventloop_duration_max", cx.server.stopwatch.micros(stats.longest_turn_ticks));
-    out.field("acl_access_denied_auth", stats.failed_logins);
+    for (reason, count) in ["auth", "cmd", "key", "channel"].into_iter().zip(stats.denials) {
+        out.field(format_args!("acl_access_denied_{reason}"), count);
+    }
 }
 
 fn replication(_: &mut Context<'_>, out: &mut Report) {
@@ -228,7 +230,8 @@ fn command_stats(cx: &mut Context<'_>, out: &mut Report) {
     for command in TABLE.all() {
         let CommandStats { calls, ticks, rejected, failed, .. } = cx.server.stats.commands[command.id];
         if calls + rejected > 0 {
-            let us = cx.server.stopwatch.micros(ticks);
+            // Refusals take time too, but without a call there is nothing to charge it to.
+            let us = if calls > 0 { cx.server.stopwatch.micros(ticks) } else { 0 };
             let mean_us = us as f64 / calls.max(1) as f64;
             out.field(
                 format_args!("cmdstat_{}", command.name),

@@ -55,7 +55,14 @@ struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    fn parse(mut args: Args<'a>, may_store: bool) -> Outcome<Self> {
+    fn parse(cx: &Context<'_>, mut args: Args<'a>) -> Outcome<Self> {
+        let may_look_up = cx.session.may_read_any_key(cx.command, args.request());
+        let permit = |option: &str| {
+            let denial = || {
+                Error::new(format!("ERR {option} option of SORT denied due to insufficient ACL permissions."))
+            };
+            may_look_up.then_some(()).ok_or_else(denial)
+        };
         let mut options = Self::default();
         while let Some(option) = args.keyword() {
             match &*option {
@@ -67,11 +74,13 @@ impl<'a> Options<'a> {
                     options.count = args.int()?.try_into().ok();
                 }
                 b"by" => match Pattern::parse(args.bytes()?) {
-                    by @ Pattern::Key { .. } => options.order.by = Some(by),
+                    by @ Pattern::Key { .. } => options.order.by = permit("BY").and(Ok(Some(by)))?,
                     _ => options.is_unsorted = true,
                 },
-                b"get" => options.gets.push(Pattern::parse(args.bytes()?)),
-                b"store" if may_store => options.destination = Some(args.key()?),
+                b"get" if !args.is_empty() => {
+                    options.gets.push(Pattern::parse(permit("GET").and(args.bytes())?))
+                }
+                b"store" if cx.command.is(WRITE) => options.destination = Some(args.key()?),
                 _ => return Err(Error::SYNTAX),
             }
         }
@@ -153,10 +162,7 @@ impl<'a> Options<'a> {
 
 fn sort(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let key = args.key()?;
-    let options = Options {
-        is_for_script: cx.server.scripting.is_running,
-        ..Options::parse(args, cx.command.is(WRITE))?
-    };
+    let options = Options { is_for_script: cx.server.scripting.is_running, ..Options::parse(cx, args)? };
     // A frozen view leaves the store free for the lookups of `BY` and `GET`.
     let source = cx.store.get(key).map(Item::to_owned);
     let elements =
