@@ -1,7 +1,9 @@
 //! Users and their rules. [`crate::acl_walk`] tries every command against them.
 
+use slabline::config::Exposure;
 use slabline::engine::Peer;
-use slabline::table::TABLE;
+use slabline::table::flags::PROTECTED;
+use slabline::table::{Command, TABLE, row};
 use slabline_test_support::Reply;
 
 use crate::transcript::{Conversation, transcript};
@@ -285,4 +287,26 @@ fn another_protocol_can_check_a_row_and_a_key() {
         }
     });
     assert_eq!(talk.server.stats.denials, [0, 1, 2, 0]);
+}
+
+#[test]
+fn a_protected_command_runs_only_for_the_clients_that_its_directive_names() {
+    static ROWS: [Command; 2] =
+        [row("debug", 1, PROTECTED, |_, _| Ok(())), row("module|load", 1, PROTECTED, |_, _| Ok(()))];
+    let mut talk = Conversation::new();
+    talk.server.config.protected_mode = false;
+    let runs = |talk: &mut Conversation, is_local| {
+        let key = talk.server.connect(Peer { is_local, ..Peer::default() }).unwrap();
+        let mut client = talk.server.clients.check_out(key).unwrap();
+        ROWS.each_ref().map(|command| {
+            let errors = talk.server.stats.errors;
+            talk.work(|engine| engine.context(&mut client, None).dispatch(Some(command), &[b"name"], &[]));
+            talk.server.stats.errors == errors
+        })
+    };
+    assert_eq!(runs(&mut talk, true), [false, false]);
+    talk.server.config.enable_debug_command = Exposure::Local;
+    assert_eq!([runs(&mut talk, true), runs(&mut talk, false)], [[true, false], [false, false]]);
+    talk.server.config.enable_module_command = Exposure::Yes;
+    assert_eq!(runs(&mut talk, false), [false, true]);
 }

@@ -85,6 +85,7 @@ impl Walk {
     fn new() -> Self {
         let mut talk = Conversation::new();
         talk.server.config.enable_debug_command = Exposure::Yes;
+        talk.server.config.enable_module_command = Exposure::Yes;
         Self(talk)
     }
 

@@ -10,6 +10,11 @@ fn in_order(fact: &Reply) -> Vec<&Reply> {
     items
 }
 
+/// They decide whether a user needs to read a key, to write it, or both.
+fn key_flags(description: &[Reply]) -> Vec<Vec<&Reply>> {
+    description[8].items().iter().map(|spec| in_order(spec.field("flags"))).collect()
+}
+
 #[test]
 fn every_command_has_the_arity_flags_keys_and_categories_of_redis() {
     let (slabline, redis) = (Server::start(""), Launch::peer("redis-server").start());
@@ -27,6 +32,10 @@ fn every_command_has_the_arity_flags_keys_and_categories_of_redis() {
             continue;
         };
         assert_eq!(ours.len(), theirs.len(), "fields of {name}");
+        let (our_flags, their_flags) = (key_flags(ours), key_flags(theirs));
+        if our_flags != their_flags {
+            differences.push(format!("{name}: key flags: {our_flags:?}, Redis has {their_flags:?}"));
+        }
         for ((fact, ours), theirs) in FACTS.iter().zip(ours).zip(theirs) {
             if in_order(ours) != in_order(theirs) {
                 differences.push(format!("{name}: {fact}: {ours:?}, Redis has {theirs:?}"));

@@ -124,6 +124,26 @@ impl Context<'_> {
         Err(self.deny(Denial { reason, position: 0 }, command, key.as_slice(), Route::Direct))
     }
 
+    /// Refuses a protected command that the config has not enabled for this client, whoever its user is.
+    #[cold]
+    pub fn check_exposure(&self, command: &Command) -> Outcome {
+        let config = &self.server.config;
+        let (name, exposure) = if command.name.starts_with("module") {
+            ("module", config.enable_module_command)
+        } else {
+            ("debug", config.enable_debug_command)
+        };
+        if exposure.allows(self.session.peer.is_local) {
+            return Ok(());
+        }
+        Err(Error::new(format!(
+            "ERR {} command not allowed. If the enable-{name}-command option is set to \"local\", you can run it \
+             from a local connection, otherwise you need to set this option in the configuration file, and then \
+             restart the server.",
+            name.to_uppercase()
+        )))
+    }
+
     fn route(&self) -> Route {
         let is_in_exec =
             self.is_nested() && self.session.last_command.is_some_and(|last| last.name == "exec");

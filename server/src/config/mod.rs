@@ -62,6 +62,7 @@ pub struct Config {
     pub commands: Cow<'static, Table>,
     pub enable_protected_configs: Exposure,
     pub enable_debug_command: Exposure,
+    pub enable_module_command: Exposure,
 
     pub databases: usize,
     /// Absolute. The process does not move there; loading joins it to the other relative paths instead.
@@ -145,6 +146,7 @@ impl Default for Config {
             commands: Cow::Borrowed(&TABLE),
             enable_protected_configs: Exposure::No,
             enable_debug_command: Exposure::No,
+            enable_module_command: Exposure::No,
 
             databases: 16,
             dir: std::env::current_dir().unwrap_or_else(|_| ".".into()),

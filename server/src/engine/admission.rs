@@ -63,6 +63,9 @@ impl Context<'_> {
         if mode.contains(Mode::REPLAYING) {
             return Ok(verdict);
         }
+        if command.is(PROTECTED) {
+            self.check_exposure(command)?;
+        }
         if self.session.needs_password(&self.server.config) && !command.is(NO_AUTH) {
             return Err(Error::NOT_AUTHENTICATED);
         }

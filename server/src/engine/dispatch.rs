@@ -9,7 +9,9 @@ use super::{Context, Gates, Mode};
 use crate::args::Args;
 use crate::error::{Error, Outcome};
 use crate::table::Command;
-use crate::table::flags::{EDITS_STRING, GROWS, MAY_WRITE, PUBSUB, SKIP_SLOWLOG, WHILE_SUBSCRIBED, WRITE};
+use crate::table::flags::{
+    EDITS_STRING, GROWS, MAY_WRITE, PROTECTED, PUBSUB, SKIP_SLOWLOG, WHILE_SUBSCRIBED, WRITE,
+};
 
 impl Context<'_> {
     /// Checks a request, runs it, and replies. `command` is what the table resolved it to.
@@ -33,7 +35,8 @@ impl Context<'_> {
         let (mode, is_open) = (self.session.mode, self.server.gates.is_empty());
         (mode.is_empty() & is_open
             || (mode == Mode::RESTRICTED && is_open && self.session.may_run(command, request)))
-            && !(command.is(EDITS_STRING) && self.store.may_have_huge_strings())
+            && !(command.is(EDITS_STRING | PROTECTED)
+                && (command.is(PROTECTED) || self.store.may_have_huge_strings()))
     }
 
     #[inline(never)]

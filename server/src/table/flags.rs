@@ -53,6 +53,8 @@ pub const WHILE_SUBSCRIBED: u32 = 1 << 28;
 pub const EDITS_STRING: u32 = 1 << 24;
 /// Sends messages, so `CLIENT PAUSE WRITE` holds it.
 pub const PUBLISHES: u32 = 1 << 27;
+/// `DEBUG` and the loading of modules, which the config must enable. Derived from the row's name.
+pub const PROTECTED: u32 = 1 << 22;
 
 /// Works whatever the state of the data.
 pub const ANY_TIME: u32 = WHILE_LOADING | WHILE_STALE;

@@ -178,11 +178,15 @@ impl Command {
         ] {
             categories |= if self.is(flag) { implied } else { 0 };
         }
+        let is_protected =
+            ["debug", "module|load", "module|unload"].iter().any(|start| self.name.starts_with(start));
         *id += 1;
         Self {
             id: *id - 1,
             group: family.group,
-            flags: self.flags | if self.keys.iter().all(KeySpec::is_fixed) { 0 } else { MOVABLE_KEYS },
+            flags: self.flags
+                | if self.keys.iter().all(KeySpec::is_fixed) { 0 } else { MOVABLE_KEYS }
+                | if is_protected { PROTECTED } else { 0 },
             categories: categories | if self.is(FAST) { category::FAST } else { category::SLOW },
             first_arg: self.name.split('|').count(),
             only_key: match self.keys {
