@@ -289,7 +289,8 @@ impl Compiler<'_> {
     fn text(&mut self, word: Word<'_>) -> Result<Pattern> {
         let mut text = Pattern::default();
         let mut rest = word.text;
-        while let Some((literal, tail)) = rest.split_once('{') {
+        // Braces in a phrase are Lua's.
+        while let Some((literal, tail)) = rest.split_once('{').filter(|_| !word.text.contains(' ')) {
             let (name, tail) = tail.split_once('}').context("a `{` is never closed")?;
             text.bytes.extend_from_slice(literal.as_bytes());
             self.placeholder(name, word.turn, &mut text)?;

@@ -26,6 +26,10 @@ pub struct Program {
 }
 
 impl Program {
+    pub fn is_peer(&self) -> bool {
+        self.name != "slabline"
+    }
+
     pub fn version(&self) -> Result<String> {
         let output = Command::new(&self.path).arg("--version").output()?;
         Ok(String::from_utf8_lossy(&output.stdout).trim().into())

@@ -14,6 +14,9 @@ use crate::server::{Program, Server, on_each};
 pub struct Data {
     /// Each of these runs once for each key or, if it has no `{key}`, each item.
     pub scripts: &'static [&'static str],
+    /// After those, Slabline runs the first of these lists and the peers the second.
+    pub own_scripts: &'static [&'static str],
+    pub peer_scripts: &'static [&'static str],
     pub keys: u64,
     pub items: u64,
     pub value_bytes: usize,
@@ -23,8 +26,16 @@ pub struct Data {
 }
 
 impl Data {
-    pub const EMPTY: Self =
-        Self { scripts: &[], keys: 0, items: 0, value_bytes: 40, directives: &[], maxmemory: None };
+    pub const EMPTY: Self = Self {
+        scripts: &[],
+        own_scripts: &[],
+        peer_scripts: &[],
+        keys: 0,
+        items: 0,
+        value_bytes: 40,
+        directives: &[],
+        maxmemory: None,
+    };
 
     pub fn space(&self, lab: &Lab) -> Space {
         Space {
@@ -41,9 +52,13 @@ impl Data {
         directives.extend(maxmemory.as_deref().map(|bytes| ("maxmemory", bytes)));
         let start = |program| Server::start(program, &directives);
         let servers = programs.iter().map(start).collect::<Result<Vec<_>>>()?;
-        for script in self.scripts {
-            on_each(&servers, |server| load::cover(server, script, &self.space(lab)))?;
-        }
+        on_each(&servers, |server| {
+            let extra = if server.program.is_peer() { self.peer_scripts } else { self.own_scripts };
+            self.scripts
+                .iter()
+                .chain(extra)
+                .try_for_each(|script| load::cover(server, script, &self.space(lab)))
+        })?;
         Ok(servers)
     }
 }
@@ -53,13 +68,14 @@ pub struct Row {
     pub name: String,
     pub data: Data,
     script: &'static str,
+    peer_script: &'static str,
     traffic: Traffic,
 }
 
 /// A row of 50 connections at depth 64, in RESP2, on random keys.
 pub fn row(name: impl Into<String>, data: Data, script: &'static str) -> Row {
     let traffic = Traffic { connections: 50, depth: 64, resp3: false, order: Order::Random };
-    Row { name: name.into(), data, script, traffic }
+    Row { name: name.into(), data, script, peer_script: script, traffic }
 }
 
 impl Row {
@@ -71,6 +87,11 @@ impl Row {
     pub fn depth(mut self, depth: usize) -> Self {
         self.traffic.depth = depth;
         self
+    }
+
+    /// What the peers run in place of a command that they lack.
+    pub fn on_peers(self, peer_script: &'static str) -> Self {
+        Self { peer_script, ..self }
     }
 
     pub fn resp3(mut self) -> Self {
@@ -86,7 +107,8 @@ impl Row {
     }
 
     pub fn connect(&self, lab: &Lab, server: &Server) -> Result<Load> {
-        Load::connect(server, self.script, &self.data.space(lab), self.traffic)
+        let script = if server.program.is_peer() { self.peer_script } else { self.script };
+        Load::connect(server, script, &self.data.space(lab), self.traffic)
     }
 
     fn round(&self, server: &Server, load: &mut Load, length: Duration) -> Result<Round> {

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use crate::bloom::FilterMut;
 use crate::collections::{HashMut, Hold, ListMut, SetMut, SortedSetMut, StreamMut};
 use crate::element::{int_width, parse_int, write_int};
 use crate::heap::Object;
@@ -90,6 +91,12 @@ impl<'a> Entry<'a> {
     pub fn stream(self) -> Result<StreamMut<'a>, WrongType> {
         self.item().map(Item::stream).transpose()?;
         Ok(StreamMut(self))
+    }
+
+    #[inline]
+    pub fn filter(self) -> Result<FilterMut<'a>, WrongType> {
+        self.item().map(Item::filter).transpose()?;
+        Ok(FilterMut(self))
     }
 
     /// Counts the lookup as a hit or a miss, for a command that also returns the value.

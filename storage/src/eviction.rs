@@ -58,7 +58,7 @@ fn rank(item: Item<'_>, common: &Common) -> Option<i64> {
 }
 
 impl Keyspace {
-    fn evictable(&self, policy: EvictionPolicy) -> usize {
+    pub(crate) fn evictable(&self, policy: EvictionPolicy) -> usize {
         match policy {
             EvictionPolicy::NoEviction => 0,
             _ if policy.needs_deadline() => self.expiring,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::bloom::Filter;
 use crate::collections::*;
 use crate::key::KeyHash;
 use crate::layout::{Kind, OBJECT_ID_BYTES};
@@ -18,6 +19,7 @@ pub enum Object {
     Set(Box<Table<1>>),
     SortedSet(Box<ScoreIndex>),
     Stream(Box<Stream>),
+    Filter(Box<Filter>),
 }
 
 /// Accessors for a caller that has already seen which variant it is.
@@ -39,6 +41,7 @@ impl Object {
         set_mut: Self::Set(set) => set as Table<1>;
         sorted_set_mut: Self::SortedSet(set) => set as ScoreIndex;
         stream_mut: Self::Stream(stream) => stream as Stream;
+        filter_mut: Self::Filter(filter) => filter as Filter;
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -56,6 +59,7 @@ impl Object {
             Self::Set(set) => Value::Set(Set(SetForm::Large(set))),
             Self::SortedSet(set) => Value::SortedSet(SortedSet(SortedSetForm::Large(set))),
             Self::Stream(stream) => Value::Stream(stream),
+            Self::Filter(filter) => Value::Filter(filter),
         }
     }
 
@@ -69,6 +73,7 @@ impl Object {
                 Self::Set(set) => size_of::<Table<1>>() + set.memory_bytes(),
                 Self::SortedSet(set) => size_of::<ScoreIndex>() + set.memory_bytes(),
                 Self::Stream(stream) => stream.memory_bytes(),
+                Self::Filter(filter) => filter.memory_bytes(),
             }
     }
 
@@ -81,6 +86,7 @@ impl Object {
             Self::Set(set) => prefetch(&**set),
             Self::SortedSet(set) => prefetch(&**set),
             Self::Stream(stream) => prefetch(&**stream),
+            Self::Filter(filter) => prefetch(&**filter),
         }
     }
 

@@ -1,5 +1,6 @@
 //! A stored key and its value, for reading.
 
+use crate::bloom::Filter;
 use crate::collections::{Hash, List, Set, SortedSet, Stream};
 use crate::element::read_int;
 use crate::heap::{Heap, Object};
@@ -111,6 +112,11 @@ impl<'a> Item<'a> {
     #[inline]
     pub fn stream(self) -> Result<&'a Stream, WrongType> {
         if let Some(Object::Stream(stream)) = self.object() { Ok(stream) } else { Err(WrongType) }
+    }
+
+    #[inline]
+    pub fn filter(self) -> Result<&'a Filter, WrongType> {
+        if let Some(Object::Filter(filter)) = self.object() { Ok(filter) } else { Err(WrongType) }
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 //! [`Store`] reads keys as [`Item`]s and changes them through an [`Entry`]. All work that grows with
 //! the data is done in short steps, by [`Store::maintain`] and [`Store::snapshot_step`].
 
+mod bloom;
 mod collections;
 mod element;
 mod entry;
@@ -29,6 +30,7 @@ mod usage;
 mod value;
 mod wheel;
 
+pub use bloom::{Filter, FilterMut, FilterSpec};
 pub use collections::{
     Builder, Collection, Consumer, Direction, Draft, End, Entries, Fields, Group, Hash, HashMut, History,
     Holder, List, ListMut, Pending, Repeated, Set, SetMut, SortedSet, SortedSetMut, Stream, StreamId,

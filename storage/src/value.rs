@@ -1,5 +1,6 @@
 //! The types of value.
 
+use crate::bloom::Filter;
 use crate::collections::*;
 use crate::element::{Text, parse_int, read_int};
 use crate::layout::Kind;
@@ -13,6 +14,7 @@ pub enum Value<'a> {
     Set(Set<'a>),
     SortedSet(SortedSet<'a>),
     Stream(&'a Stream),
+    Filter(&'a Filter),
 }
 
 #[derive(Clone, Copy)]
@@ -66,6 +68,7 @@ impl<'a> Value<'a> {
             Self::Set(set) => set.len(),
             Self::SortedSet(set) => set.len(),
             Self::Stream(stream) => stream.entries.len(),
+            Self::Filter(filter) => filter.item_count() as usize,
         }
     }
 
@@ -78,6 +81,7 @@ impl<'a> Value<'a> {
             Self::Set(_) => "set",
             Self::SortedSet(_) => "zset",
             Self::Stream(_) => "stream",
+            Self::Filter(_) => "MBbloom--",
         }
     }
 
@@ -86,7 +90,7 @@ impl<'a> Value<'a> {
         match self {
             Self::String(Str::Int(_)) => "int",
             Self::String(Str::Short(bytes)) if bytes.len() <= 44 => "embstr",
-            Self::String(_) => "raw",
+            Self::String(_) | Self::Filter(_) => "raw",
             Self::Hash(Hash(HashForm::Packed(_, 3))) => "listpackex",
             Self::Hash(Hash(HashForm::Large(_))) | Self::Set(Set(SetForm::Large(_))) => "hashtable",
             Self::List(List(ListForm::Large(_))) => "quicklist",

@@ -4,6 +4,9 @@ use slabline_test_support::{Launch, Reply, Server};
 
 const FACTS: [&str; 7] = ["name", "arity", "flags", "first key", "last key", "key step", "ACL categories"];
 
+/// How the commands begin that a Redis without modules lacks.
+const NOT_IN_REDIS: &[&str] = &["topkeys", "bf.", "cl.throttle"];
+
 fn in_order(fact: &Reply) -> Vec<&Reply> {
     let mut items = fact.as_items().map_or_else(|| vec![fact], |items| items.iter().collect());
     items.sort();
@@ -25,7 +28,7 @@ fn every_command_has_the_arity_flags_keys_and_categories_of_redis() {
     }
 
     let mut differences = Vec::new();
-    for name in names.iter().filter(|name| !name.starts_with("topkeys")) {
+    for name in names.iter().filter(|name| !NOT_IN_REDIS.iter().any(|prefix| name.starts_with(prefix))) {
         let replies = [&mut ours, &mut theirs].map(|client| client.run(&format!("COMMAND INFO {name}")));
         let [Some(ours), Some(theirs)] = replies.each_ref().map(|reply| reply.items()[0].as_items()) else {
             differences.push(format!("{name}: only one server describes it"));

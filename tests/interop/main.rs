@@ -4,6 +4,7 @@ mod applications;
 mod command_info;
 mod differential;
 mod exporter;
+mod filters;
 mod functions;
 mod persistence;
 mod streams;

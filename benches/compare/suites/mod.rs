@@ -4,6 +4,7 @@ mod applications;
 mod breadth;
 mod cache;
 mod collections;
+mod defences;
 mod memory;
 mod persistence;
 mod pubsub;
@@ -32,6 +33,7 @@ fn all() -> Vec<Suite> {
         Suite { is_survey: true, ..Suite::new("breadth", breadth::rows(), vec![]).paced(3, 20) },
         Suite::new("transactions", transactions::rows(), transactions::scenarios()),
         Suite::new("applications", applications::rows(), applications::scenarios()),
+        Suite::new("defences", defences::rows(), vec![]),
         Suite::new("pubsub", vec![], pubsub::scenarios()),
         Suite::new("security", security::rows(), vec![]),
         // Long rounds, so that each one holds a sync of the log.

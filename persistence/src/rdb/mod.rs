@@ -7,6 +7,7 @@
 mod codes;
 mod cursor;
 mod error;
+mod filter;
 mod items;
 mod lzf;
 mod packed;

@@ -3,10 +3,10 @@
 use std::io::Read;
 use std::mem;
 
-use super::cursor::{Input, Text};
+use super::cursor::{Cursor, Input, Text};
 use super::items::Items;
 use super::stream::{Part, StreamParts};
-use super::{Attributes, Element, Error, ErrorKind, Item, Kind, codes};
+use super::{Attributes, Element, Error, ErrorKind, Item, Kind, codes, filter};
 use crate::window::{Stop, WINDOW_BYTES};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -49,6 +49,24 @@ pub enum Value<'a> {
     },
     /// The parts come from [`Reader::next_stream_part`].
     Stream,
+    /// A Bloom filter, whose pieces come from [`Reader::next_filter_piece`].
+    Filter,
+}
+
+/// What precedes the contents of a value other than a string.
+#[derive(Clone, Copy)]
+struct Opening {
+    value_type: u8,
+    items: Option<Items>,
+    module_id: Option<u64>,
+}
+
+impl Opening {
+    fn parse(cursor: &mut Cursor<'_>, value_type: u8, is_valkey: bool) -> Result<Self, Stop> {
+        let module_id =
+            matches!(value_type, codes::MODULE | codes::MODULE_DRAFT).then(|| cursor.length()).transpose()?;
+        Ok(Self { value_type, items: Items::begin(cursor, value_type, is_valkey)?, module_id })
+    }
 }
 
 /// Work that an earlier record left to do.
@@ -78,6 +96,7 @@ pub struct Reader<R> {
     state: State,
     items: Option<Items>,
     stream: Option<Box<StreamParts>>,
+    is_in_filter: bool,
     db: u64,
     attributes: Attributes,
     next_key_has_metadata: bool,
@@ -132,8 +151,8 @@ impl<'a> Reader<&'a [u8]> {
             }
             value_type => {
                 let is_valkey = self.is_valkey();
-                let items = self.input.parse(|cursor| Items::begin(cursor, value_type, is_valkey))?;
-                self.open_value(value_type, items).ok_or_else(|| self.foreign_value(value_type))
+                let opening = self.input.parse(|cursor| Opening::parse(cursor, value_type, is_valkey))?;
+                self.open_value(opening).ok_or_else(|| self.foreign_value(opening))
             }
         }
     }
@@ -152,6 +171,7 @@ impl<R: Read> Reader<R> {
             state: State::Header,
             items: None,
             stream: None,
+            is_in_filter: false,
             db: 0,
             attributes: Attributes::default(),
             next_key_has_metadata: false,
@@ -204,17 +224,28 @@ impl<R: Read> Reader<R> {
         stream.next(&mut self.input).map_err(|error| if is_file { error.in_key(&self.key) } else { error })
     }
 
-    /// Checks and passes over what is left of the latest collection or stream.
+    /// The next piece of the latest filter.
+    pub fn next_filter_piece(&mut self) -> Result<Option<&[u8]>, Error> {
+        if !self.is_in_filter {
+            return Ok(None);
+        }
+        let piece = self.input.parse(filter::next_piece).map_err(|error| self.name_key(error))?;
+        self.is_in_filter = piece.is_some();
+        Ok(piece.map(|text| self.input.container(text)))
+    }
+
+    /// Checks and passes over what is left of the latest collection, stream or filter.
     pub fn skip_value(&mut self) -> Result<(), Error> {
         while self.next_item()?.is_some() {}
         while self.next_stream_part()?.is_some() {}
+        while self.next_filter_piece()?.is_some() {}
         (self.items, self.stream) = (None, None);
         Ok(())
     }
 
     #[inline(always)]
     fn is_in_value(&self) -> bool {
-        self.items.is_some() || self.stream.is_some()
+        self.items.is_some() || self.stream.is_some() || self.is_in_filter
     }
 
     /// The next record, after checking any items left unread. `None` means that the checksum held.
@@ -378,18 +409,18 @@ impl<R: Read> Reader<R> {
             codes::KEY_METADATA_OR_SLOT_IMPORT => Err(unsupported("a cluster's unfinished slot import")),
             value_type => {
                 let is_valkey = self.is_valkey();
-                let (key, items) = self.input.after_code(|cursor| {
+                let (key, opening) = self.input.after_code(|cursor| {
                     if value_type > codes::ARRAY {
                         return Err(Stop::Bad(UNKNOWN_TYPE));
                     }
-                    Ok((cursor.string()?, Items::begin(cursor, value_type, is_valkey)?))
+                    Ok((cursor.string()?, Opening::parse(cursor, value_type, is_valkey)?))
                 })?;
                 self.keep_key(key);
                 if self.next_key_has_metadata {
                     return Err(unsupported(KEY_METADATA).in_key(&self.key));
                 }
-                let Some(value) = self.open_value(value_type, items) else {
-                    return Err(Error { offset, ..self.foreign_value(value_type) }.in_key(&self.key));
+                let Some(value) = self.open_value(opening) else {
+                    return Err(Error { offset, ..self.foreign_value(opening) }.in_key(&self.key));
                 };
                 let attributes = mem::take(&mut self.attributes);
                 Ok(Record::Key(Entry { db: self.db, key: &self.key, attributes, value }))
@@ -397,24 +428,26 @@ impl<R: Read> Reader<R> {
         }
     }
 
-    /// `None` if the value is neither a collection, whose `items` have begun, nor a stream.
-    fn open_value(&mut self, value_type: u8, items: Option<Items>) -> Option<Value<'static>> {
+    /// `None` if the value is not of our types.
+    fn open_value(&mut self, Opening { value_type, items, module_id }: Opening) -> Option<Value<'static>> {
+        self.is_in_filter = value_type == codes::MODULE && module_id == Some(filter::MODULE_ID);
         (self.items, self.stream) = (items, StreamParts::begin(value_type, self.is_valkey()));
         match items {
             Some(items) => Some(Value::Collection { kind: items.kind, declared_len: items.declared_len() }),
+            None if self.is_in_filter => Some(Value::Filter),
             None => self.stream.is_some().then_some(Value::Stream),
         }
     }
 
-    /// The error for a value that is not of our types, with the input at the value's first byte.
-    fn foreign_value(&mut self, value_type: u8) -> Error {
-        let what = match value_type {
-            codes::ARRAY => "an array".into(),
-            codes::KEY_METADATA_OR_SLOT_IMPORT => KEY_METADATA.into(),
-            codes::MODULE | codes::MODULE_DRAFT => match self.input.parse(|cursor| cursor.length()) {
-                Ok(id) => format!("a value of the module type {}", module_name(id)),
-                Err(error) => return error,
-            },
+    /// The error for a value that is not of our types.
+    fn foreign_value(&self, opening: Opening) -> Error {
+        let what = match (opening.value_type, opening.module_id.map(module_name).as_deref()) {
+            (codes::ARRAY, _) => "an array".into(),
+            (codes::KEY_METADATA_OR_SLOT_IMPORT, _) => KEY_METADATA.into(),
+            (_, Some("MBbloom--")) => {
+                "a filter made by RedisBloom, whose bits are laid out differently; add its items anew".into()
+            }
+            (_, Some(module)) => format!("a value of the module type {module}"),
             _ => return self.input.error(ErrorKind::Corrupt(UNKNOWN_TYPE)),
         };
         self.input.error(ErrorKind::Unsupported(what))

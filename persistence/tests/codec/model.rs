@@ -76,7 +76,7 @@ fn start(value: Value<'_>) -> Owned {
         Value::Collection { kind: Kind::Hash, .. } => Owned::Hash(BTreeMap::new()),
         Value::Collection { kind: Kind::SortedSet, .. } => Owned::SortedSet(BTreeMap::new()),
         // Damage can turn a value into one. The next record's call checks it.
-        Value::Stream => Owned::List(Vec::new()),
+        Value::Stream | Value::Filter => Owned::List(Vec::new()),
     }
 }
 

@@ -4,9 +4,11 @@ use std::io;
 
 use slabline_persistence::rdb::{self, Attributes, ErrorKind, Writer};
 use slabline_protocol::Reply;
-use slabline_storage::Value;
+use slabline_storage::{Store, Value};
 
+use super::bloom;
 use super::prelude::*;
+use crate::engine::Mode;
 use crate::engine::gather::{self, Pace};
 use crate::rdb_value::{self, Payload};
 
@@ -121,15 +123,17 @@ fn restore(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
         ttl_ms => Some(cx.store.now_ms().saturating_add(ttl_ms)),
     };
     let payload = Payload::verify(bytes, cx.server.config.proto_max_bulk_len).or(Err(BAD_FOOTER))?;
+    let is_replayed = cx.session.mode.contains(Mode::REPLAYING);
+    let fits = |store: &Store, bytes| is_replayed || bloom::fits(store, bytes, 0).is_ok();
     if deadline_ms.is_some_and(|deadline_ms| cx.store.is_past(deadline_ms)) {
-        if payload.decode(cx.store, |store, _| Ok(store.entry(key).remove())).map_err(refusal)? {
+        if payload.decode(cx.store, fits, |store, _| Ok(store.entry(key).remove())).map_err(refusal)? {
             cx.log(&[b"DEL", key.bytes]);
         }
     } else {
         // Redis and Valkey each pass over the other's payloads in a log, and so would lose the key.
         let is_recoded = cx.is_logging() && !payload.is_portable();
         let compresses = cx.server.config.rdbcompression;
-        let recoded = payload.decode(cx.store, |store, value| {
+        let recoded = payload.decode(cx.store, fits, |store, value| {
             let mut entry = store.entry(key);
             value.put(&mut entry, deadline_ms.into())?;
             entry.set_usage(options.idle_secs, options.frequency);
@@ -148,6 +152,7 @@ fn restore(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 fn refusal(error: rdb::Error) -> Error {
     match *error.kind {
         ErrorKind::Unsupported(_) => Error::new(format!("ERR {}", error.kind)),
+        ErrorKind::Io(cause) if cause.kind() == io::ErrorKind::OutOfMemory => Error::OUT_OF_MEMORY,
         _ => BAD_DATA,
     }
 }

@@ -5,6 +5,7 @@
 mod acl;
 mod bitmap;
 mod blocking;
+mod bloom;
 mod client;
 mod cluster;
 mod command;
@@ -45,6 +46,7 @@ mod stream;
 mod string;
 mod subsequence;
 mod substring;
+mod throttle;
 mod topkeys;
 mod tracking;
 mod transaction;
@@ -73,6 +75,8 @@ pub static FAMILIES: &[Family] = &[
     sorted_set::FAMILY,
     blocking::SORTED_SETS,
     stream::FAMILY,
+    bloom::FAMILY,
+    throttle::FAMILY,
     keys::FAMILY,
     expire::FAMILY,
     scan::FAMILY,

@@ -204,7 +204,7 @@ impl Write<'_> {
             "restore-asking" => "restore",
             "sort" => "sortstore",
 
-            "set" | "setex" | "psetex" => {
+            "set" | "setex" | "psetex" | "cl.throttle" => {
                 out.send(STRING, "set", change);
                 return out.send_if(has(Details::TIMED), GENERIC, "expire", change);
             }
@@ -273,6 +273,9 @@ impl Write<'_> {
             "xgroup|createconsumer" if has(Details::CONSUMER_ADDED) => "xgroup-createconsumer",
             "xgroup|delconsumer" if has(Details::CONSUMER_REMOVED) => "xgroup-delconsumer",
             "xgroup|createconsumer" | "xgroup|delconsumer" => return,
+
+            // RedisBloom has no events of its own.
+            _ if self.command.group == "bloom-filter" => return,
 
             _ => name,
         };

@@ -14,7 +14,7 @@ const DEFAULT_ROWS: usize = 20;
 const MAX_LARGEST: usize = 100_000;
 pub(super) const MAX_PREFIXES: usize = 10_000;
 
-const TYPES: [&str; 6] = ["string", "list", "set", "zset", "hash", "stream"];
+const TYPES: [&str; 7] = ["string", "list", "set", "zset", "hash", "stream", "MBbloom--"];
 
 pub struct Inspect {
     pub(super) path: PathBuf,

@@ -102,6 +102,10 @@ impl Survey<'_> {
                     let weight = scale.stream(reader, deadline_ms.into())?;
                     self.add(reader.key(), db, deadline_ms, weight);
                 }
+                Value::Filter => {
+                    let weight = scale.filter(reader, deadline_ms.into())?;
+                    self.add(reader.key(), db, deadline_ms, weight);
+                }
                 Value::Collection { kind, declared_len } => {
                     let weight = scale.collection(reader, kind, declared_len, deadline_ms.into())?;
                     if weight.bytes > 0 {

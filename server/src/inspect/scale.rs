@@ -8,7 +8,9 @@ use slabline_persistence::rdb::{self, Element, Kind, Reader};
 use slabline_storage::{Builder, Entry, Expiry, Group, Key, Pending, Store, Stream};
 use smallvec::SmallVec;
 
-use crate::rdb_value::{REPEATED_ENTRY, StreamBuilder, begin, read_items, set_string, stored, stored_id};
+use crate::rdb_value::{
+    REPEATED_ENTRY, StreamBuilder, begin, filter, read_items, set_string, stored, stored_id,
+};
 
 /// A part ends at this many elements, or bytes of the file.
 const PART_LEN: usize = 1 << 16;
@@ -118,6 +120,15 @@ impl Scale {
             total.elements += stream.entries.len() as u64;
         }
         Ok(total)
+    }
+
+    /// Reads the header of the filter that the reader has just begun, which tells its whole weight.
+    pub fn filter<R: Read>(&mut self, reader: &mut Reader<R>, expiry: Expiry) -> Result<Weight, rdb::Error> {
+        self.flush_if_due();
+        let filter = filter::read_header(reader)?;
+        let mut entry = self.store.entry(Key::new(reader.key()));
+        filter::put(filter, &mut entry, expiry);
+        Ok(take_weight(entry))
     }
 
     fn flush_if_due(&mut self) {

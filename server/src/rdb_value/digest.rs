@@ -59,6 +59,11 @@ fn live_digest(item: Item<'_>, is_past: impl Fn(i64) -> bool) -> Option<Chain> {
     match item.value() {
         Value::String(string) => Some(head.bytes(&string.text())),
         Value::Stream(stream) => Some(head.stream(stream)),
+        Value::Filter(filter) => {
+            let mut blocks = 0..filter.block_count();
+            let chunks = std::iter::from_fn(|| filter.next_chunk(&mut blocks));
+            Some(chunks.fold(head.bytes(&filter.header()), |chain, chunk| chain.bytes(&chunk)))
+        }
         Value::List(list) => Some(list.iter().fold(head, Chain::element)),
         Value::Set(set) => head.unordered(set.iter().map(part)),
         Value::Hash(hash) => {

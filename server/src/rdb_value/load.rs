@@ -3,14 +3,17 @@
 use std::io::Read;
 
 use slabline_persistence::rdb::{self, Attributes, ErrorKind, Kind, Reader, Record};
-use slabline_storage::{Builder, Collection, Element, Entry, Expiry, Key, KeyHash, Repeated, Store};
+use slabline_storage::{Builder, Collection, Element, Entry, Expiry, Filter, Key, KeyHash, Repeated, Store};
 
+use super::filter;
 use super::stream::StreamBuilder;
 
 /// The work of a step, in units of about 50 ns: one element, or 256 bytes.
 const STEP_WORK: usize = 2048;
 const BYTES_PER_WORK: usize = 256;
 const KEY_WORK: usize = 2;
+/// Each few bytes of a sparse filter's chunk can take a new page.
+const CHUNK_BYTES_PER_WORK: usize = 4;
 
 /// So many strings wait for their buckets to arrive from memory. Longer ones are not worth copying.
 const BATCH_LEN: usize = 32;
@@ -43,7 +46,15 @@ struct Open {
     attributes: Attributes,
     /// False if it has expired, and is only read past.
     is_kept: bool,
-    stream: Option<Box<StreamBuilder>>,
+    contents: Contents,
+}
+
+enum Contents {
+    /// In the loader's builder.
+    Collection,
+    Stream(Box<StreamBuilder>),
+    /// Once its header has been read.
+    Filter(Option<Filter>),
 }
 
 /// Loads one file, in steps. It changes which database is selected.
@@ -110,11 +121,16 @@ impl Loader {
         let (text, int) = match value {
             rdb::Value::Collection { kind, declared_len } => {
                 begin(&mut self.builder, kind, declared_len, self.max_keys_hint, store);
-                self.open = Some(Open { hash, attributes, is_kept, stream: None });
+                self.open = Some(Open { hash, attributes, is_kept, contents: Contents::Collection });
                 return Ok(());
             }
             rdb::Value::Stream => {
-                self.open = Some(Open { hash, attributes, is_kept, stream: Some(Box::default()) });
+                self.open =
+                    Some(Open { hash, attributes, is_kept, contents: Contents::Stream(Box::default()) });
+                return Ok(());
+            }
+            rdb::Value::Filter => {
+                self.open = Some(Open { hash, attributes, is_kept, contents: Contents::Filter(None) });
                 return Ok(());
             }
             rdb::Value::String(_) if !is_kept => return Ok(()),
@@ -171,23 +187,33 @@ impl Loader {
         store: &mut Store,
     ) -> Result<usize, rdb::Error> {
         const SLICE_LEN: usize = 256;
-        let count = match self.open.as_mut().and_then(|open| open.stream.as_mut()) {
-            Some(stream) => stream.read(reader, SLICE_LEN)?,
-            None => read_items(reader, &mut self.builder, SLICE_LEN)?,
+        let count = match &mut self.open.as_mut().expect("a value is open").contents {
+            Contents::Collection => read_items(reader, &mut self.builder, SLICE_LEN)?,
+            Contents::Stream(stream) => stream.read(reader, SLICE_LEN)?,
+            Contents::Filter(Some(filter)) => {
+                filter::read_chunk(reader, filter)?.map_or(0, |len| SLICE_LEN + len / CHUNK_BYTES_PER_WORK)
+            }
+            Contents::Filter(unread) => {
+                *unread = Some(filter::read_header(reader)?);
+                return Ok(KEY_WORK);
+            }
         };
-        let Some(Open { hash, attributes, is_kept, stream }) = self.open.take_if(|_| count < SLICE_LEN)
+        let Some(Open { hash, attributes, is_kept, contents }) = self.open.take_if(|_| count < SLICE_LEN)
         else {
             return Ok(count);
         };
-        if is_kept && (stream.is_some() || !self.builder.is_empty()) {
+        if is_kept && !(matches!(contents, Contents::Collection) && self.builder.is_empty()) {
             let mut entry = store.entry(Key::prehashed(reader.key(), hash));
             if entry.exists() {
                 return Err(reader.corrupt(REPEATED_KEY));
             }
             let expiry = deadline_ms(attributes).into();
-            match stream {
-                Some(stream) => stream.finish(&mut entry, expiry),
-                None => self
+            match contents {
+                Contents::Stream(stream) => stream.finish(&mut entry, expiry),
+                Contents::Filter(filter) => {
+                    filter::put(filter.expect("its header was read"), &mut entry, expiry)
+                }
+                Contents::Collection => self
                     .builder
                     .finish(&mut entry, expiry)
                     .map_err(|Repeated| reader.corrupt(REPEATED_ENTRY))?,

@@ -1,6 +1,7 @@
 //! The store's values in the RDB format: writing them, loading them, and comparing data sets.
 
 mod digest;
+pub(crate) mod filter;
 mod load;
 mod payload;
 mod stream;

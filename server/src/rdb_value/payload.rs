@@ -1,11 +1,13 @@
 //! `DUMP` payloads.
 
-use slabline_persistence::rdb::{self, Reader, Version, Writer};
-use slabline_storage::{Builder, Entry, Expiry, Item, Repeated, Store};
+use std::io;
+
+use slabline_persistence::rdb::{self, ErrorKind, Reader, Version, Writer};
+use slabline_storage::{Builder, Entry, Expiry, Filter, Item, Repeated, Store};
 
 use super::load::{REPEATED_ENTRY, begin, read_items, set_string};
 use super::stream::StreamBuilder;
-use super::write_item;
+use super::{filter, write_item};
 
 /// A value as `DUMP` gives it.
 pub fn dump(item: Item<'_>, compresses: bool) -> Vec<u8> {
@@ -24,6 +26,7 @@ pub enum Decoded<'a> {
     String(rdb::Element<'a>),
     Collection(Box<Builder>),
     Stream(Box<StreamBuilder>),
+    Filter(Filter),
 }
 
 impl<'a> Payload<'a> {
@@ -39,9 +42,13 @@ impl<'a> Payload<'a> {
     }
 
     /// Hands the value to `take`, which fails only by way of [`Decoded::put`].
+    ///
+    /// A short payload can hold a large filter, so one whose size is not what `fits` is refused before it is
+    /// allocated, with the I/O error `OutOfMemory`.
     pub fn decode<T>(
         mut self,
         store: &mut Store,
+        fits: impl FnOnce(&Store, usize) -> bool,
         take: impl FnOnce(&mut Store, Decoded<'_>) -> Result<T, Repeated>,
     ) -> Result<T, rdb::Error> {
         let decoded = match self.reader.payload_value()? {
@@ -50,6 +57,15 @@ impl<'a> Payload<'a> {
                 let mut builder = Box::<StreamBuilder>::default();
                 builder.read(&mut self.reader, usize::MAX)?;
                 Decoded::Stream(builder)
+            }
+            rdb::Value::Filter => {
+                let mut filter = filter::read_header(&mut self.reader)?;
+                if !fits(store, filter.memory_bytes()) {
+                    let kind = Box::new(ErrorKind::Io(io::ErrorKind::OutOfMemory.into()));
+                    return Err(rdb::Error { offset: self.reader.offset(), key: None, kind });
+                }
+                while filter::read_chunk(&mut self.reader, &mut filter)?.is_some() {}
+                Decoded::Filter(filter)
             }
             rdb::Value::Collection { kind, declared_len } => {
                 let mut builder = Box::<Builder>::default();
@@ -70,6 +86,7 @@ impl Decoded<'_> {
         match self {
             Self::String(string) => set_string(entry, string, expiry),
             Self::Stream(builder) => builder.finish(entry, expiry),
+            Self::Filter(filter) => filter::put(filter, entry, expiry),
             Self::Collection(mut builder) => builder.finish(entry, expiry)?,
         }
         Ok(())

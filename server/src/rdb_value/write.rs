@@ -51,6 +51,10 @@ pub fn begin_value<W: io::Write>(
             while encoder.step(writer, (key, attributes), stream, usize::MAX)? {}
             return Ok(0);
         }
+        Value::Filter(filter) => {
+            writer.begin_filter(key, attributes)?;
+            return writer.filter_piece(&filter.header()).map(|()| filter.block_count());
+        }
         Value::List(list) => (Shape::List, list.len(), list.len()),
         Value::Set(set) => (Shape::Set, set.len(), set.part_count()),
         Value::SortedSet(set) => (Shape::SortedSet, set.len(), set.len()),
@@ -77,6 +81,13 @@ pub fn write_parts<W: io::Write>(
     match value {
         Value::String(string) => writer.string_piece(&string.text()[parts]),
         Value::Stream(_) => Ok(()),
+        Value::Filter(filter) => {
+            let mut blocks = parts;
+            while let Some(chunk) = filter.next_chunk(&mut blocks) {
+                writer.filter_piece(&chunk)?;
+            }
+            if blocks.end == filter.block_count() { writer.end_filter() } else { Ok(()) }
+        }
         Value::List(list) => writer.items(list.range(parts, Direction::Forward).map(plain)),
         Value::Set(set) => writer.items(set.parts(parts).map(plain)),
         Value::Hash(hash) if hash.earliest_deadline_ms().is_none() => {

@@ -104,6 +104,7 @@ pub mod category {
         CONNECTION = "connection",
         TRANSACTION = "transaction",
         SCRIPTING = "scripting",
+        BLOOM = "bloom",
     }
 }
 

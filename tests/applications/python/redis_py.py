@@ -99,6 +99,23 @@ def check_consumer_group(client):
     expect([group[field] for field in ["consumers", "pending", "entries-read", "lag"]], [2, 0, 10, 0])
 
 
+def check_bloom_filter(client):
+    filters, items = client.bf(), [f"user:{number}" for number in range(500)]
+    assert filters.create("users", 0.000001, 100, expansion=4)
+    expect([filters.add("users", "alice"), filters.add("users", "alice")], [1, 0])
+    expect(filters.madd("users", *items), [1] * 500)
+    expect(filters.insert("few", ["a", "b", "a"], capacity=2, error=0.001, noScale=True), [1, 1, 0])
+    expect([filters.exists("users", "alice"), filters.card("users")], [1, 501])
+    info = filters.info("users")
+    expect(info["Number of filters" if isinstance(info, dict) else "filterNum"], 3)
+
+    iterator, piece = filters.scandump("users", 0)
+    while iterator:
+        filters.loadchunk("copy", iterator, piece)
+        iterator, piece = filters.scandump("users", iterator)
+    expect(filters.mexists("copy", "mallory", *items), [0] + [1] * 500)
+
+
 def check_client_side_cache(client):
     cached = connect(cache_config=CacheConfig())
     client.set("price", "10")
@@ -109,7 +126,7 @@ def check_client_side_cache(client):
     wait_until("the cached price to be invalidated", lambda: cached.get("price") == "12")
 
 
-for check in [check_lock, check_watch, check_pubsub, check_consumer_group]:
+for check in [check_lock, check_watch, check_pubsub, check_consumer_group, check_bloom_filter]:
     check(connect())
 if PROTOCOL == 3:
     check_client_side_cache(connect())

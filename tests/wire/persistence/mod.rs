@@ -5,6 +5,7 @@ mod choice;
 mod damage;
 #[cfg(target_os = "linux")]
 mod failing_disk;
+mod filters;
 mod fixtures;
 mod kills;
 mod saving;

@@ -127,7 +127,9 @@ impl<'a> Options<'a> {
                 }
                 set.iter().collect()
             }
-            Value::Stream(_) | Value::String(_) | Value::Hash(_) => return Err(Error::WRONG_TYPE),
+            Value::Filter(_) | Value::Stream(_) | Value::String(_) | Value::Hash(_) => {
+                return Err(Error::WRONG_TYPE);
+            }
         };
         order.select(store, &elements, self.ranks(elements.len()))
     }
