@@ -12,7 +12,9 @@ pub mod engine;
 pub mod error;
 #[cfg(test)]
 mod generated;
+mod geo;
 pub mod glob;
+mod hyperloglog;
 pub mod inspect;
 pub mod lcs;
 pub mod logging;

@@ -155,6 +155,14 @@ impl<'a> Entry<'a> {
         Ok(self.splice(range.clone(), range.len(), edit))
     }
 
+    /// Replaces `removed` of a string with `len` bytes for `fill` to write. If the two lengths are equal,
+    /// `fill` sees the old bytes. The key must hold a string that is not an integer.
+    #[inline]
+    pub fn splice_string(&mut self, removed: Range<usize>, len: usize, fill: impl FnOnce(&mut [u8])) {
+        debug_assert!(matches!(self.string(), Ok(Some(Str::Short(_) | Str::Long(_)))));
+        self.splice(removed, len, fill);
+    }
+
     /// Sets or clears the deadline of a key that exists. A deadline that has passed is stored like any other.
     pub fn set_deadline(&mut self, deadline_ms: Option<i64>) {
         let Some(mut place) = self.place else { return };

@@ -126,3 +126,19 @@ fn a_blocked_pop_is_announced_after_the_push_that_served_it() {
          RPUSH l a                  -> rpush:l lpush:m lpop:l del:l rpop:m del:m",
     );
 }
+
+#[test]
+fn sketches_and_places_have_the_events_of_redis() {
+    events(
+        "Anm",
+        "PFADD p a b                                  -> new:p pfadd:p
+         PFADD p a                                    ->
+         PFCOUNT p                                    ->
+         PFMERGE q p                                  -> keymiss:q new:q pfadd:q
+         PFDEBUG TODENSE q                            ->
+         GEOADD g 1 1 a                               -> new:g zadd:g
+         GEORADIUS g 1 1 1 km STORE d                 -> new:d georadiusstore:d
+         GEOSEARCHSTORE d g FROMMEMBER a BYBOX 1 1 m  -> geosearchstore:d
+         GEORADIUS g 9 9 1 km STOREDIST d             -> del:d",
+    );
+}

@@ -4,6 +4,7 @@
 //! that undoes it. Rows that cannot restore a key's exact content come last in their table.
 
 use super::collections::{FILL_HASH, FILL_INTEGER_SET, FILL_LIST, FILL_SET, FILL_SORTED_SET};
+use super::sketches_and_places::FILL_PLACES;
 use crate::speed::{Data, Row, row};
 
 struct Family {
@@ -17,7 +18,7 @@ struct Family {
 pub fn rows() -> Vec<Row> {
     let mut rows = Vec::new();
     for (label, items, linear_depth) in [("10", 10, 64), ("1M", 1_000_000, 1)] {
-        for family in [HASHES, LISTS, SETS, SORTED_SETS, BITMAPS, SORT] {
+        for family in [HASHES, LISTS, SETS, SORTED_SETS, BITMAPS, SKETCHES, PLACES, SORT] {
             let data = Data { scripts: family.fill, keys: items / 2, items, ..Data::EMPTY };
             for (scripts, depth) in [(family.linear, linear_depth), (family.quick, 64)] {
                 rows.extend(scripts.iter().map(|script| {
@@ -191,6 +192,35 @@ const BITMAPS: Family = Family {
         "SETBIT bits {index} 1 => <int>",
         "BITFIELD_RO bits GET u8 #{index} => [ <int> ]",
         "BITFIELD bits SET u8 #{index} 7 INCRBY u8 #{index} 1 => [ <int> :8 ]",
+    ],
+};
+
+/// Sparse when small, and dense when large.
+const SKETCHES: Family = Family {
+    fill: &["PFADD seen e{item} => <int>", "PFADD other e{key} => <int>"],
+    linear: &[],
+    quick: &[
+        "PFADD seen e{item} => :0",
+        "PFCOUNT seen => <int>",
+        "PFCOUNT seen other => <int>",
+        "PFMERGE union seen other => +OK",
+    ],
+};
+
+const PLACES: Family = Family {
+    fill: &[FILL_PLACES],
+    linear: &["GEOSEARCH places FROMLONLAT 13.5 52.5 BYRADIUS 100 km => <array:{items}>"],
+    quick: &[
+        "GEOPOS places m{item} => [ <array:2> ]",
+        "GEOHASH places m{item} => [ <bulk> ]",
+        "GEODIST places m{item} m{key} => <bulk>",
+        "GEOSEARCH places FROMMEMBER m{item} BYBOX 400 400 m WITHDIST => <array>",
+        "GEOSEARCHSTORE result places FROMMEMBER m{item} BYRADIUS 200 m => <int>",
+        "GEORADIUS places 13 52 400 m STOREDIST result => <int>",
+        "GEORADIUS_RO places 13 52 400 m WITHCOORD => <array>",
+        "GEORADIUSBYMEMBER places m{item} 200 m ASC => <array>",
+        "GEORADIUSBYMEMBER_RO places m{item} 200 m COUNT 1 => [ m{item} ]",
+        "GEOADD places 13.{index} 52.{index#} m{key} => :0",
     ],
 };
 

@@ -10,6 +10,7 @@ mod persistence;
 mod pubsub;
 mod scripting;
 mod security;
+mod sketches_and_places;
 mod stalls;
 mod strings;
 mod transactions;
@@ -30,6 +31,7 @@ fn all() -> Vec<Suite> {
         Suite::new("cache", vec![], cache::scenarios()),
         Suite::new("collections", collections::rows(), vec![]),
         Suite::new("collection-memory", vec![], memory::collections()),
+        Suite::new("sketches-and-places", sketches_and_places::rows(), vec![]),
         Suite { is_survey: true, ..Suite::new("breadth", breadth::rows(), vec![]).paced(3, 20) },
         Suite::new("transactions", transactions::rows(), transactions::scenarios()),
         Suite::new("applications", applications::rows(), applications::scenarios()),

@@ -18,8 +18,10 @@ mod deadline;
 mod dump;
 mod expire;
 mod function;
+mod geo;
 mod hash;
 mod help;
+mod hyperloglog;
 mod increx;
 mod info;
 mod keys;
@@ -65,6 +67,7 @@ pub static FAMILIES: &[Family] = &[
     counter::FAMILY,
     increx::FAMILY,
     bitmap::FAMILY,
+    hyperloglog::FAMILY,
     hash::FAMILY,
     hash::deadlines::FAMILY,
     list::FAMILY,
@@ -74,6 +77,7 @@ pub static FAMILIES: &[Family] = &[
     set_algebra::FAMILY,
     sorted_set::FAMILY,
     blocking::SORTED_SETS,
+    geo::FAMILY,
     stream::FAMILY,
     bloom::FAMILY,
     throttle::FAMILY,

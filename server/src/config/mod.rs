@@ -101,6 +101,7 @@ pub struct Config {
     pub set_max_listpack_value: usize,
     pub zset_max_listpack_entries: usize,
     pub zset_max_listpack_value: usize,
+    pub hll_sparse_max_bytes: usize,
     pub stream_node_max_entries: usize,
 
     pub save: Vec<SavePoint>,
@@ -187,6 +188,7 @@ impl Default for Config {
             set_max_listpack_value: 64,
             zset_max_listpack_entries: 128,
             zset_max_listpack_value: 64,
+            hll_sparse_max_bytes: 3000,
             stream_node_max_entries: 100,
 
             save: [(3600, 1), (300, 100), (60, 10_000)]

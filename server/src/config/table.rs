@@ -202,7 +202,7 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
         "The most members in a packed sorted set."),
     working("zset-max-listpack-value zset-max-ziplist-value", BYTES, field!(zset_max_listpack_value),
         "The longest member in a packed sorted set."),
-    coming("hll-sparse-max-bytes", BYTES, Kept("3000"), "The size at which a HyperLogLog turns dense."),
+    working("hll-sparse-max-bytes", BYTES, field!(hll_sparse_max_bytes), "The size at which a HyperLogLog turns dense."),
     inert("stream-node-max-bytes", BYTES, Kept("4096"), "The most bytes in a node of a Redis stream."),
     working("stream-node-max-entries", LONG, field!(stream_node_max_entries),
         "Trimming a stream with ~ removes a multiple of this many entries; 0 means 100."),

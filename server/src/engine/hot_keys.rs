@@ -13,7 +13,7 @@ use slabline_storage::{Key, Store};
 
 use super::{Context, Mode};
 use crate::table::Command;
-use crate::table::flags::MAY_WRITE;
+use crate::table::flags::category::SCRIPTING;
 
 const MAX_MEAN_GAP: u32 = 512;
 /// The gap doubles after so many samples within a tick.
@@ -200,7 +200,8 @@ impl Context<'_> {
         let (now_ms, hot_keys) = (self.server.now_ms(), &mut self.server.hot_keys);
         let weight = hot_keys.take_sample();
         // A script's keys are counted as it uses them.
-        let command = command.filter(|command| command.accepts_len(request.len()) && !command.is(MAY_WRITE));
+        let command = command
+            .filter(|command| command.accepts_len(request.len()) && command.categories & SCRIPTING == 0);
         let is_served =
             !self.session.mode.contains(Mode::REPLAYING) && !self.session.needs_password(&self.server.config);
         let Some(command) = command.filter(|_| is_served) else { return };

@@ -10,7 +10,7 @@ use super::{Flags, Sha};
 use crate::REDIS_VERSION;
 use crate::error::{Error, Outcome};
 use crate::table::Command;
-use crate::table::flags::{GROWS, NO_SCRIPT, PUBLISHES, WRITE};
+use crate::table::flags::{GROWS, MAY_WRITE, NO_SCRIPT, PUBLISHES, WRITE};
 
 /// Marks an error table that the statistics have counted.
 const IS_COUNTED: &str = "ignore_error_stats_update";
@@ -164,7 +164,7 @@ impl Run<'_, '_> {
             Err(Error::fixed("ERR This Redis command is not allowed from script"))
         } else if let denied @ Err(_) = self.cx.authorize_for_script(command, request) {
             denied
-        } else if self.flags.contains(Flags::NO_WRITES) && command.is(WRITE | PUBLISHES) {
+        } else if self.flags.contains(Flags::NO_WRITES) && command.is(WRITE | MAY_WRITE | PUBLISHES) {
             Err(Error::fixed("ERR Write commands are not allowed from read-only scripts."))
         } else if self.must_not_grow && command.is(GROWS) && !self.has_written {
             // After its first write a script goes on, so that it is not left half done.

@@ -43,7 +43,7 @@ flag_set! { FLAG_NAMES:
 
 /// Not `FAST` in Redis, but as quick as those are while its request is short.
 pub const BRIEF: u32 = 1 << 31;
-/// Runs other commands, which may write. Eviction comes first, but does not refuse it.
+/// Runs other commands, which may write, or caches what it reads. Eviction comes first, but does not refuse it.
 pub const MAY_WRITE: u32 = 1 << 30;
 /// Runs at once even inside `MULTI`.
 pub const NEVER_QUEUED: u32 = 1 << 29;

@@ -60,7 +60,13 @@ impl KeySpec {
         let before_first = match self.begin {
             Begin::At(at) => Some(at - 1),
             Begin::After { keyword, from: from @ 0.. } => {
-                (from as usize..request.len() - 1).find(|&at| is_keyword(keyword, at))
+                let mut keywords = (from as usize..request.len() - 1).filter(|&at| is_keyword(keyword, at));
+                if let Find::Range { last: 0, .. } = self.find {
+                    // An option with one key can be repeated, and the last one wins, so each counts.
+                    keywords.map(|at| at + 1).for_each(on_key);
+                    return true;
+                }
+                keywords.next()
             }
             Begin::After { keyword, from } => {
                 (1..=request.len().saturating_add_signed(from)).rfind(|&at| is_keyword(keyword, at))

@@ -12,7 +12,7 @@
 //! | `encoding`, `encoding $1` | The same `OBJECT ENCODING`, unless `$2` (or `$1`) is a string, a list, or a hash that only Redis has made `listpackex` |
 //! | `pick COMMAND`, `pick-pairs COMMAND` | Of the same shape, and drawn from the reply to `COMMAND` |
 //!
-//! Scores are compared by value where they have 16 digits or more: ours are the shortest that read back
+//! Scores and coordinates are compared by value from 16 digits on: ours are the shortest that read back
 //! the same, and Redis's are now and then a digit longer, or differ in the last. So is `-0`: a large result
 //! of `ZRANGESTORE` keeps the sign, which Redis drops from the entries that it adds before it converts.
 
@@ -69,7 +69,8 @@ impl Check {
 
 /// `context` is Redis's reply to the request before this one.
 pub fn agree(request: &Request, context: &Reply, ours: &Reply, theirs: &Reply) -> bool {
-    let has_scores = request.args.first().is_some_and(|name| matches!(name[..], [b'z' | b'Z', ..]));
+    let name = request.args.first().map(|name| name.to_ascii_lowercase()).unwrap_or_default();
+    let has_scores = name.starts_with(b"z") || name.starts_with(b"geo");
     passes(request, context, ours, theirs)
         || (has_scores && passes(request, &shortened(context), &shortened(ours), &shortened(theirs)))
 }

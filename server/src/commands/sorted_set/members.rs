@@ -8,12 +8,12 @@ use crate::commands::prelude::*;
 use crate::decimal::parse_double;
 
 #[derive(Clone, Copy, Default)]
-struct AddOptions {
-    only_new: bool,
-    only_present: bool,
+pub struct AddOptions {
+    pub only_new: bool,
+    pub only_present: bool,
     only_higher: bool,
     only_lower: bool,
-    counts_changes: bool,
+    pub counts_changes: bool,
     increments: bool,
 }
 
@@ -81,19 +81,31 @@ pub fn zincrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn add(cx: &mut Context<'_>, mut args: Args<'_>, mut options: AddOptions) -> Outcome {
     let (key, pairs) = (args.key()?, options.read(args)?);
-    let mut first_score = Some(parse_score(pairs[0][0])?);
+    add_all(cx, key, options, pairs, |[score, _]| parse_score(score))
+}
+
+/// Adds entries, of which there must be some. Each is the arguments that give a score, and then a member.
+#[inline(always)]
+pub fn add_all<const N: usize>(
+    cx: &mut Context<'_>,
+    key: Key<'_>,
+    options: AddOptions,
+    entries: &[[&[u8]; N]],
+    score_of: impl Fn(&[&[u8]; N]) -> Outcome<f64>,
+) -> Outcome {
+    let mut first_score = Some(score_of(&entries[0])?);
     // Reading the other scores twice costs less than keeping them.
-    pairs[1..].iter().try_for_each(|[score, _]| parse_score(score).map(drop))?;
+    entries[1..].iter().try_for_each(|entry| score_of(entry).map(drop))?;
     let mut set = cx.store.entry(key).sorted_set()?;
     if !(options.only_present && set.view().is_empty()) {
-        set.expect(pairs.len());
+        set.expect(entries.len());
     }
     let (mut counted, mut new) = (0, None);
-    for batch in pairs.chunks(BATCH_LEN) {
-        prefetch(set.view(), batch.iter().map(|[_, member]| *member));
-        for &[score, member] in batch {
-            let given = first_score.take().map_or_else(|| parse_score(score), Ok)?;
-            let old = set.update(member.into(), |old| {
+    for batch in entries.chunks(BATCH_LEN) {
+        prefetch(set.view(), batch.iter().map(|entry| entry[N - 1]));
+        for entry in batch {
+            let given = first_score.take().map_or_else(|| score_of(entry), Ok)?;
+            let old = set.update(entry[N - 1].into(), |old| {
                 new = options.decide(old, given);
                 new.filter(|score| !score.is_nan())
             });
@@ -140,12 +152,22 @@ pub fn zscore(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     Ok(())
 }
 
-pub fn zmscore(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
+pub fn zmscore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    reply_for_each(cx, args, reply_score)
+}
+
+/// Reads a key and members, and replies with what `write` makes of each one's score.
+#[inline(always)]
+pub fn reply_for_each(
+    cx: &mut Context<'_>,
+    mut args: Args<'_>,
+    write: impl Fn(&mut Reply, Option<f64>),
+) -> Outcome {
     let set = view(cx.store.get(args.key()?))?;
     cx.reply.array(args.len());
     for batch in args.rest().chunks(BATCH_LEN) {
         prefetch(set, batch.iter().copied());
-        batch.iter().for_each(|&member| reply_score(cx.reply, set.score(member.into())));
+        batch.iter().for_each(|&member| write(cx.reply, set.score(member.into())));
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 mod algebra;
 mod combine;
 mod listing;
-mod members;
+pub mod members;
 pub mod pop;
 mod range;
 mod ranking;
@@ -12,6 +12,7 @@ mod selection;
 use slabline_storage::Direction::{Backward, Forward};
 use slabline_storage::{Draft, Element, SortedSet, SortedSetMut};
 
+pub use self::ranking::sorted;
 use self::selection::By;
 use super::prelude::*;
 use super::set_algebra::Operation::{Difference, Intersection, Union};
@@ -110,12 +111,12 @@ type Scored<'a> = (Element<'a>, f64);
 
 /// A missing key is an empty sorted set.
 #[inline(always)]
-fn view(item: Option<Item<'_>>) -> Outcome<SortedSet<'_>> {
+pub fn view(item: Option<Item<'_>>) -> Outcome<SortedSet<'_>> {
     Ok(item.map(Item::sorted_set).transpose()?.unwrap_or_default())
 }
 
 /// Puts a result in place of any value and deadline, and replies with its length. An empty one deletes the key.
-fn store_result(cx: &mut Context<'_>, destination: Key<'_>, result: SortedSetMut<Draft>) {
+pub fn store_result(cx: &mut Context<'_>, destination: Key<'_>, result: SortedSetMut<Draft>) {
     cx.reply.count(result.view().len());
     let mut entry = cx.store.entry(destination);
     match result.finish() {

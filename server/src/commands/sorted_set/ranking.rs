@@ -149,7 +149,7 @@ fn by_name(a: &Scored<'_>, b: &Scored<'_>) -> Ordering {
     a.0.text().cmp(&b.0.text())
 }
 
-fn sorted(mut entries: Vec<Scored<'_>>) -> Vec<Scored<'_>> {
+pub fn sorted(mut entries: Vec<Scored<'_>>) -> Vec<Scored<'_>> {
     const MANY_TIES: usize = 32;
     entries.sort_unstable_by(by_score);
     for ties in entries.chunk_by_mut(|a, b| a.1 == b.1) {
