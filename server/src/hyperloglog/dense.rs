@@ -4,8 +4,8 @@
 
 use multiversion::multiversion;
 
-use super::estimate::{self, Histogram};
-use super::{Fault, Observation, REGISTERS};
+use super::estimate::{Tally, weight};
+use super::{Fault, MAX_RANK, Observation, REGISTERS};
 
 pub const BYTES: usize = 3 * GROUPS;
 const GROUPS: usize = REGISTERS / 4;
@@ -73,9 +73,7 @@ impl Registers {
     }
 
     pub fn count(&self) -> Result<i64, Fault> {
-        let mut histogram = [0; 64];
-        self.0.iter().for_each(|plane| tally(plane, &mut histogram));
-        estimate::cardinality(&histogram)
+        tally(&self.0).cardinality()
     }
 }
 
@@ -99,27 +97,16 @@ fn pack(planes: &[Plane; 4], body: &mut [u8; BYTES]) {
     }
 }
 
-/// Registers keep to some fifteen values, and a vector pass for each beats one pass of single increments.
 #[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
-fn tally(plane: &Plane, histogram: &mut Histogram) {
-    const LANES: usize = 64;
-    const { assert!(GROUPS / LANES <= u8::MAX as usize) };
-    let (mut rank, mut left) = (MASK, GROUPS as u32);
-    for register in plane {
-        rank = rank.min(*register);
+fn tally(planes: &[Plane; 4]) -> Tally {
+    // Two passes, so that each has the narrowest lanes that hold its sums.
+    let (mut empty, mut saturated, mut sum) = (0u16, 0u16, 0);
+    for &rank in planes.as_flattened() {
+        empty += u16::from(rank == 0);
+        saturated += u16::from(rank == MAX_RANK as u8);
     }
-    while left > 0 {
-        let mut lanes = [0u8; LANES];
-        for row in plane.as_chunks::<LANES>().0 {
-            for lane in 0..LANES {
-                lanes[lane] += u8::from(row[lane] == rank);
-            }
-        }
-        let mut count = 0;
-        for lane in lanes {
-            count += u32::from(lane);
-        }
-        histogram[usize::from(rank)] += count;
-        (rank, left) = (rank + 1, left - count);
+    for &rank in planes.as_flattened() {
+        sum += weight(rank);
     }
+    Tally { empty: empty.into(), saturated: saturated.into(), weight: sum }
 }

@@ -5,16 +5,31 @@ use std::f64::consts::LN_2;
 
 use super::{Fault, MAX_RANK, REGISTERS};
 
-/// How many registers have each value.
-pub type Histogram = [u32; 64];
+/// All that the estimator needs to know of the registers.
+pub struct Tally {
+    pub empty: u32,
+    pub saturated: u32,
+    /// The sum of their [`weight`]s, which is exact in any order.
+    pub weight: u64,
+}
 
-/// No elements could have filled the registers so that the estimate overflows.
-pub fn cardinality(histogram: &Histogram) -> Result<i64, Fault> {
-    const M: f64 = REGISTERS as f64;
-    let saturated = M * tau(1.0 - f64::from(histogram[MAX_RANK]) / M);
-    let filled = histogram[1..MAX_RANK].iter().rfold(saturated, |sum, &count| 0.5 * (sum + f64::from(count)));
-    let estimate = 0.5 / LN_2 * M * M / (filled + M * sigma(f64::from(histogram[0]) / M));
-    if estimate < i64::MAX as f64 { Ok(estimate.round() as i64) } else { Err(Fault::Corrupt) }
+const WEIGHT_OF_ONE: u64 = 1 << (MAX_RANK - 1);
+
+/// `2^-rank` in fixed point, but nothing for an empty or a saturated register.
+#[inline(always)]
+pub fn weight(rank: u8) -> u64 {
+    (WEIGHT_OF_ONE / 2).wrapping_shr(rank.wrapping_sub(1).into())
+}
+
+impl Tally {
+    /// No elements could have filled the registers so that the estimate overflows.
+    pub fn cardinality(self) -> Result<i64, Fault> {
+        const M: f64 = REGISTERS as f64;
+        let filled = self.weight as f64 + M * tau(1.0 - f64::from(self.saturated) / M);
+        let sum = filled / WEIGHT_OF_ONE as f64 + M * sigma(f64::from(self.empty) / M);
+        let estimate = 0.5 / LN_2 * M * M / sum;
+        if estimate < i64::MAX as f64 { Ok(estimate.round() as i64) } else { Err(Fault::Corrupt) }
+    }
 }
 
 /// Adds terms until they are too small to matter.

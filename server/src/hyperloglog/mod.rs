@@ -11,6 +11,7 @@ pub mod sparse;
 use std::ops::Range;
 
 pub use dense::Registers;
+use estimate::Tally;
 pub use hash::observe;
 pub use self_test::self_test;
 use sparse::Position;
@@ -84,14 +85,12 @@ impl<'a> Sketch<'a> {
 
     pub fn count(self) -> Result<i64, Fault> {
         let Some(runs) = self.runs()? else { return self.with_registers(Registers::count)? };
-        let mut histogram = [0; 64];
-        let mut zeros = REGISTERS as u32;
-        for run in runs.filter(|run| run.rank > 0) {
-            histogram[usize::from(run.rank)] += run.len as u32;
-            zeros -= run.len as u32;
+        let mut tally = Tally { empty: 0, saturated: 0, weight: 0 };
+        for run in runs {
+            tally.empty += u32::from(run.rank == 0) * run.len as u32;
+            tally.weight += estimate::weight(run.rank) * run.len as u64;
         }
-        histogram[0] = zeros;
-        estimate::cardinality(&histogram)
+        tally.cardinality()
     }
 
     /// Raises each of `registers` to this sketch's.
