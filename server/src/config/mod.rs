@@ -12,6 +12,7 @@ mod syntax;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod values;
 
 use std::borrow::Cow;
@@ -27,11 +28,12 @@ pub use load::ConfigError;
 pub(crate) use load::{check_encoding, lines, read_text, without_byte_order_mark};
 pub(crate) use rewrite::replace_file;
 pub use syntax::size as parse_size;
+pub use tls::TlsConfig;
 use values::Choice;
 pub(crate) use values::os_message;
 pub use values::{
-    AppendFsync, BindAddress, ChannelDefault, ClientMemory, Exposure, LogLevel, OutputLimit, OutputLimits,
-    SavePoint,
+    AppendFsync, BindAddress, ChannelDefault, ClientCertificates, ClientMemory, Exposure, LogLevel,
+    OutputLimit, OutputLimits, SavePoint,
 };
 
 use crate::acl::Users;
@@ -50,6 +52,7 @@ pub struct Config {
     pub tcp_backlog: u32,
     pub tcp_keepalive_secs: u32,
     pub timeout_secs: u32,
+    pub tls: TlsConfig,
 
     pub protected_mode: bool,
     /// As it was last set. What counts is the default user's password, in `users`.
@@ -137,6 +140,7 @@ impl Default for Config {
             tcp_backlog: 511,
             tcp_keepalive_secs: 300,
             timeout_secs: 0,
+            tls: TlsConfig::default(),
 
             protected_mode: true,
             requirepass: Vec::new(),

@@ -13,7 +13,8 @@ use super::syntax::{
     any_of, file_name, keyspace_events, oom_scores, percentiles, primary_address, shutdown_options, unchecked,
 };
 use super::values::{
-    AppendFsync, ChannelDefault, Choice, DIR, Exposure, LogLevel, REQUIREPASS, SOCKET_PERMISSIONS, Value,
+    AppendFsync, ChannelDefault, Choice, ClientCertificates, DIR, Exposure, LogLevel, REQUIREPASS,
+    SOCKET_PERMISSIONS, Value,
 };
 
 macro_rules! row_constructors {
@@ -35,8 +36,17 @@ macro_rules! row_constructors {
 row_constructors!(working: Working, inert: Inert, coming: Coming, refused: Refused);
 
 macro_rules! field {
+    ($($field:ident).+) => {
+        Slot::Field { get: |config| config.$($field).+.text(), set: |config, text| config.$($field).+.assign(text) }
+    };
+}
+
+macro_rules! tls {
     ($field:ident) => {
-        Slot::Field { get: |config| config.$field.text(), set: |config, text| config.$field.assign(text) }
+        Slot::Field {
+            get: |config| config.tls.$field.text(),
+            set: |config, text| config.tls.$field.assign(text).map(|()| config.tls.revision += 1),
+        }
     };
 }
 
@@ -270,27 +280,27 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     coming("import-mode", YesNo, NO, "Pause expiry and eviction while a tool copies data in.").with(HIDDEN),
 ]),
 ("TLS", &[
-    refused("tls-port", PORT, ZERO, "The port for TLS connections, or 0 for none."),
-    refused("tls-replication", YesNo, NO, "Reach the primary over TLS."),
+    working("tls-port", PORT, tls!(port), "The port for TLS connections, or 0 for none."),
+    working("tls-replication", YesNo, tls!(replication), "Reach the primary over TLS."),
     refused("tls-cluster", YesNo, NO, "Reach other cluster nodes over TLS."),
-    coming("tls-cert-file", Text, EMPTY, "The server's certificate chain, in PEM."),
-    coming("tls-key-file", Text, EMPTY, "The server's private key, in PEM."),
-    coming("tls-key-file-pass", Text, EMPTY, "The passphrase of the server's key.").with(SENSITIVE),
-    coming("tls-client-cert-file", Text, EMPTY, "Another certificate, for outgoing connections."),
-    coming("tls-client-key-file", Text, EMPTY, "The private key for outgoing connections."),
-    coming("tls-client-key-file-pass", Text, EMPTY, "The passphrase of that key.").with(SENSITIVE),
-    coming("tls-ca-cert-file", Text, EMPTY, "A file of the authorities to trust."),
-    coming("tls-ca-cert-dir", Text, EMPTY, "A folder of the authorities to trust."),
-    coming("tls-auth-clients", OneOf(&["no", "yes", "optional"]), YES, "Whether clients must show a certificate."),
+    working("tls-cert-file", Text, tls!(cert_file), "The server's certificate chain, in PEM."),
+    working("tls-key-file", Text, tls!(key_file), "The server's private key, in PEM."),
+    working("tls-key-file-pass", Text, tls!(key_file_pass), "The passphrase of the server's key.").with(SENSITIVE),
+    working("tls-client-cert-file", Text, tls!(client_cert_file), "Another certificate, for outgoing connections."),
+    working("tls-client-key-file", Text, tls!(client_key_file), "The private key for outgoing connections."),
+    working("tls-client-key-file-pass", Text, tls!(client_key_file_pass), "The passphrase of that key.").with(SENSITIVE),
+    working("tls-ca-cert-file", Text, tls!(ca_cert_file), "A file of the authorities to trust."),
+    working("tls-ca-cert-dir", Text, tls!(ca_cert_dir), "A folder of the authorities to trust."),
+    working("tls-auth-clients", OneOf(ClientCertificates::NAMES), tls!(auth_clients), "Whether clients must show a certificate."),
     coming("tls-auth-clients-user", OneOf(&["CN", "off"]), Kept("off"), "The certificate field that names a client's user."),
-    coming("tls-protocols", Text, EMPTY, "The TLS versions to allow."),
-    coming("tls-ciphers", Text, EMPTY, "The ciphers to allow up to TLS 1.2."),
-    coming("tls-ciphersuites", Text, EMPTY, "The ciphers to allow in TLS 1.3."),
-    coming("tls-prefer-server-ciphers", YesNo, NO, "Choose a cipher by the server's order, not the client's."),
-    coming("tls-dh-params-file", Text, EMPTY, "Parameters for finite-field Diffie-Hellman."),
-    coming("tls-session-caching", YesNo, YES, "Let clients resume sessions."),
-    coming("tls-session-cache-size", INT, Kept("20480"), "How many sessions to remember."),
-    coming("tls-session-cache-timeout", INT, Kept("300"), "Seconds to remember a session."),
+    working("tls-protocols", Text, tls!(protocols), "The TLS versions to allow."),
+    working("tls-ciphers", Text, tls!(ciphers), "The ciphers to allow up to TLS 1.2."),
+    working("tls-ciphersuites", Text, tls!(ciphersuites), "The ciphers to allow in TLS 1.3."),
+    working("tls-prefer-server-ciphers", YesNo, tls!(prefer_server_ciphers), "Choose a cipher by the server's order, not the client's."),
+    inert("tls-dh-params-file", Text, EMPTY, "Parameters for finite-field Diffie-Hellman."),
+    working("tls-session-caching", YesNo, tls!(session_caching), "Let clients resume sessions."),
+    working("tls-session-cache-size", INT, tls!(session_cache_size), "How many sessions to remember."),
+    inert("tls-session-cache-timeout", INT, Kept("300"), "Seconds to remember a session."),
     coming("tls-auto-reload-interval", INT, ZERO, "Seconds between checks for new certificates.").with(HIDDEN),
 ]),
 ("Cluster, Sentinel, modules and RDMA", &[

@@ -150,14 +150,13 @@ fn utf16_is_named_as_the_cause() {
 fn features_that_are_unsafe_to_ignore_are_refused() {
     #[rustfmt::skip]
     let lines = [
-        "tls-port 6380", "tls-replication yes",
-        "slaveof 127.0.0.1 1", "cluster-enabled yes", "loadmodule x.so",
+        "tls-cluster yes", "slaveof 127.0.0.1 1", "cluster-enabled yes", "loadmodule x.so",
     ];
     for line in lines {
         assert!(load(line).err().unwrap().ends_with("not safe to ignore"), "{line}");
     }
     let config = load("tls-port 0\nreplicaof no one\ncluster-enabled no").unwrap();
-    assert!(set(&config, &[("tls-replication", "yes")]).err().unwrap().ends_with("not safe to ignore"));
+    assert!(set(&config, &[("tls-cluster", "yes")]).err().unwrap().ends_with("not safe to ignore"));
 }
 
 #[test]

@@ -121,6 +121,15 @@ pub enum AppendFsync {
 choices!(AppendFsync: "everysec" => EverySecond, "always" => Always, "no" => Never);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientCertificates {
+    Ignored,
+    Required,
+    Optional,
+}
+
+choices!(ClientCertificates: "no" => Ignored, "yes" => Required, "optional" => Optional);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LogLevel {
     Debug,
     Verbose,

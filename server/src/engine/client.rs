@@ -41,6 +41,15 @@ pub struct Peer {
     /// On loopback or a Unix socket.
     pub is_local: bool,
     pub is_unix: bool,
+    pub service: Service,
+}
+
+/// What is spoken on a port.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Service {
+    #[default]
+    Plain,
+    Tls,
 }
 
 bitflags::bitflags! {

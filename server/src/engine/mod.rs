@@ -30,7 +30,7 @@ mod turn;
 
 pub use admission::{Busy, Gates};
 pub use blocking::Wait;
-pub use client::{Client, Mode, Peer, Session};
+pub use client::{Client, Mode, Peer, Service, Session};
 pub use clients::{ClientKey, Clients};
 pub use context::{Context, ReplyStored, Source};
 pub use effects::Effects;
@@ -192,6 +192,16 @@ impl Server {
         }
         stats.connections_received += 1;
         Ok(clients.add(peer, &config.users, self.now_us / 1000))
+    }
+
+    /// Keeps a connection just until it can be told why it is refused.
+    pub fn connect_to_refuse(&mut self, peer: Peer, refusal: &str) -> ClientKey {
+        let key = self.clients.add(peer, &self.config.users, self.now_us / 1000);
+        if let Some(client) = self.clients.get_mut(key) {
+            client.session.mode |= Mode::CLOSING;
+            client.reply.raw(refusal.as_bytes());
+        }
+        key
     }
 
     /// Forgets a client that was checked out.

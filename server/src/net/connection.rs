@@ -1,22 +1,15 @@
 //! One connection's turn: one read before its commands run, and one write after.
 
-use std::io::{self, ErrorKind, IoSlice};
+use std::io::{self, ErrorKind};
 
-use rustix::net::SendFlags;
 use slabline_storage::Store;
-use socket2::Socket;
 
+use super::transport::Transport;
 use crate::engine::{Client, Mode, Progress, Server};
-
-/// Pieces of output in one write. The socket's buffer seldom takes more.
-const MAX_PIECES: usize = 256;
-
-/// The most that one read or write moves. The kernel would take several megabytes, and milliseconds.
-const MAX_TRANSFER_BYTES: usize = 1280 * 1024;
 
 /// Readiness is edge-triggered, so what the last events and calls showed is remembered.
 pub struct Connection {
-    socket: Socket,
+    transport: Transport,
     readable: bool,
     writable: bool,
     /// The peer has closed its side, so only a read of zero bytes shows that all has been read.
@@ -32,6 +25,7 @@ pub struct Connection {
 pub struct Spares {
     pub input: Vec<u8>,
     pub output: Vec<u8>,
+    ciphertext: Vec<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,9 +39,9 @@ pub enum Next {
 }
 
 impl Connection {
-    pub fn new(socket: Socket) -> Self {
+    pub fn new(transport: Transport) -> Self {
         Self {
-            socket,
+            transport,
             readable: false,
             writable: true,
             peer_closed: false,
@@ -89,6 +83,12 @@ impl Connection {
         !(self.is_queued || self.readable || self.peer_closed)
     }
 
+    /// Whether its next turn may have to sign or verify something.
+    #[inline]
+    pub fn is_handshaking(&self) -> bool {
+        self.readable && self.transport.is_handshaking()
+    }
+
     /// Reading ahead would only move the kernel's buffer into ours. But a client whose replies are stuck may
     /// be one that writes everything before it reads, and one that is blocked may have hung up.
     #[inline]
@@ -98,7 +98,7 @@ impl Connection {
     }
 
     pub fn is_connected(&self) -> bool {
-        !self.peer_closed && !crate::system::has_hung_up(&self.socket)
+        !self.peer_closed && !crate::system::has_hung_up(&self.transport.socket)
     }
 
     #[inline]
@@ -120,16 +120,20 @@ impl Connection {
             server.forget_blocked(&mut client.session, store);
             client.session.mode |= Mode::CLOSING;
         }
-        let is_finished = client.session.is_closing() || (self.input_ended && progress == Progress::Starved);
+        // Nothing can be said to a client whose handshake is unfinished.
+        let can_speak = !self.transport.is_handshaking();
+        let has_output = (can_speak && !client.reply.is_empty()) || self.transport.has_unsent();
+        let is_finished =
+            (client.session.is_closing() && can_speak) || (self.input_ended && progress == Progress::Starved);
         if client.session.mode.contains(Mode::KILLED) {
             Next::Close
         } else if server.holds_output_of(&client.session) {
             Next::Hold
-        } else if is_finished && client.reply.is_empty() {
+        } else if (is_finished || (self.input_ended && !can_speak)) && !has_output {
             Next::Close
         } else if self.wants_input(client)
             || progress == Progress::Yielded
-            || (self.writable && (progress == Progress::Stalled || !client.reply.is_empty()))
+            || (self.writable && ((can_speak && progress == Progress::Stalled) || has_output))
         {
             Next::Again
         } else {
@@ -139,19 +143,18 @@ impl Connection {
 
     #[inline]
     fn receive(&mut self, client: &mut Client, server: &mut Server, spares: &mut Spares) {
-        let received = client.input.receive(&mut spares.input, |buffer| {
-            let room = (buffer.capacity() - buffer.len()).min(MAX_TRANSFER_BYTES);
-            crate::system::receive(&self.socket, buffer, room).map(|len| (len, len == room))
-        });
-        let (len, filled) = match received {
+        let Spares { input, ciphertext, .. } = spares;
+        let received = match client.input.receive(input, |buffer| self.transport.receive(buffer, ciphertext))
+        {
             Ok(received) => received,
             Err(error) => {
                 self.readable = false;
-                return fail_unless_blocked(client, &error);
+                return self.fail_unless_blocked(client, &error);
             }
         };
-        self.input_ended = len == 0;
-        self.readable = len > 0 && (filled || self.peer_closed);
+        let len = received.len;
+        self.input_ended = received.has_ended;
+        self.readable = !received.has_ended && (received.has_more || self.peer_closed);
         server.stats.reads += 1;
         server.stats.bytes_received += len as u64;
         client.session.bytes_received += len as u64;
@@ -171,30 +174,14 @@ impl Connection {
     #[inline]
     fn send(&mut self, client: &mut Client, store: &mut Store, server: &mut Server) {
         let is_killed = client.session.mode.contains(Mode::KILLED);
-        if client.reply.is_empty() || !self.writable || is_killed || server.holds_output_of(&client.session) {
+        let has_output = !client.reply.is_empty() || self.transport.has_unsent();
+        if !has_output || !self.writable || is_killed || server.holds_output_of(&client.session) {
             return;
         }
-        let (offered, sent) = match client.reply.contiguous() {
-            Some(bytes) => {
-                (bytes.len(), rustix::net::send(&self.socket, bytes, SendFlags::empty()).map_err(Into::into))
-            }
-            None => {
-                let (all, mut room): (Vec<_>, _) =
-                    (client.reply.pieces().take(MAX_PIECES).collect(), MAX_TRANSFER_BYTES);
-                let within_room = all.iter().map(|piece| {
-                    let len = piece.len().min(room);
-                    room -= len;
-                    IoSlice::new(&piece[..len])
-                });
-                let pieces: Vec<_> = within_room.filter(|piece| !piece.is_empty()).collect();
-                (
-                    MAX_TRANSFER_BYTES - room,
-                    if pieces.is_empty() { Ok(0) } else { self.socket.send_vectored(&pieces) },
-                )
-            }
-        };
-        let len = sent.inspect_err(|error| fail_unless_blocked(client, error)).unwrap_or(0);
-        self.writable = len == offered;
+        let sent = self.transport.send(&client.reply);
+        let (len, is_writable) =
+            sent.inspect_err(|error| self.fail_unless_blocked(client, error)).unwrap_or_default();
+        self.writable = is_writable;
         client.reply.advance(len, |value| {
             let len = value.len();
             store.reclaimer().discard_buffer(value, len);
@@ -204,11 +191,14 @@ impl Connection {
         client.session.bytes_sent += len as u64;
         client.session.last_active_ms = server.now_ms();
     }
-}
 
-fn fail_unless_blocked(client: &mut Client, error: &io::Error) {
-    if error.kind() != ErrorKind::WouldBlock {
-        log::debug!("Closing client {}: {error}", client.session.peer.address);
-        client.session.mode |= Mode::KILLED;
+    fn fail_unless_blocked(&self, client: &mut Client, error: &io::Error) {
+        if error.kind() != ErrorKind::WouldBlock {
+            // The other end is told little of why its handshake failed.
+            let is_refusal = error.kind() == ErrorKind::Other && self.transport.is_handshaking();
+            let level = if is_refusal { log::Level::Warn } else { log::Level::Debug };
+            log::log!(level, "Closing the connection with {}: {error}", client.session.peer.address);
+            client.session.mode |= Mode::KILLED;
+        }
     }
 }

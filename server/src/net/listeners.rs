@@ -14,12 +14,15 @@ use rustix::io::Errno;
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
 use super::LISTENER;
+use super::tls_setup::TlsSetup;
+use super::transport::Transport;
 use crate::config::{Config, set_failure};
-use crate::engine::Peer;
+use crate::engine::{Peer, Service};
 
 pub struct Listeners {
     registry: Registry,
-    tcp: Vec<(Socket, SocketAddr)>,
+    tcp: Vec<(Socket, SocketAddr, Service)>,
+    pub(super) tls: TlsSetup,
     unix: Option<(Socket, PathBuf)>,
     /// Given up when descriptors run out, so that a waiting client can still be told and closed.
     reserve: Option<File>,
@@ -27,7 +30,7 @@ pub struct Listeners {
 }
 
 pub enum Accepted {
-    Client(Socket, Peer),
+    Client(Transport, Peer),
     /// There is no descriptor to keep it with.
     Surplus(Socket),
     /// The system is short of something; connections may still be waiting.
@@ -37,8 +40,15 @@ pub enum Accepted {
 
 impl Listeners {
     pub fn open(config: &Config, registry: &Registry) -> io::Result<Self> {
-        let mut listeners =
-            Self { registry: registry.try_clone()?, tcp: Vec::new(), unix: None, reserve: None, next: 0 };
+        let tls = TlsSetup::load(config).map_err(|error| io::Error::other(error.to_string()))?;
+        let mut listeners = Self {
+            registry: registry.try_clone()?,
+            tcp: Vec::new(),
+            tls,
+            unix: None,
+            reserve: None,
+            next: 0,
+        };
         listeners.open_tcp(config)?;
         if let Some(path) = &config.unixsocket {
             let socket =
@@ -55,31 +65,47 @@ impl Listeners {
 
     /// Where clients can connect.
     pub fn addresses(&self) -> Vec<String> {
-        let tcp = self.tcp.iter().map(|(_, address)| address.to_string());
+        let tcp = self.tcp.iter().map(|(_, address, service)| match service {
+            Service::Plain => address.to_string(),
+            Service::Tls => format!("{address} (TLS)"),
+        });
         tcp.chain(self.unix.iter().map(|(_, path)| path.display().to_string())).collect()
     }
 
-    /// Follows a change of `port` or `bind`, or keeps the old ones and returns `CONFIG SET`'s error.
+    /// Follows a change of ports, `bind` or certificates, or keeps the old ones and returns `CONFIG SET`'s error.
     pub fn rebind(&mut self, old: &Config, new: &Config) -> Result<(), String> {
-        if (old.port, &old.bind) == (new.port, &new.bind) {
-            return Ok(());
+        let tls = (old.tls.revision != new.tls.revision).then(|| TlsSetup::load(new)).transpose();
+        let tls = tls.map_err(|error| {
+            format!("ERR CONFIG SET failed - Unable to update TLS configuration: {error}")
+        })?;
+        let changed_port = ports(old).into_iter().zip(ports(new)).find(|(old, new)| old != new);
+        if (changed_port.is_some() || old.bind != new.bind)
+            && let Err(error) = self.open_tcp(new)
+        {
+            log::warn!("{error}");
+            if let Err(error) = self.open_tcp(old) {
+                log::error!("{error}");
+            }
+            return Err(match changed_port {
+                Some(((name, ..), _)) => {
+                    set_failure(name, "Unable to listen on this port. Check server logs.")
+                }
+                None => set_failure("bind", "Failed to bind to specified addresses."),
+            });
         }
-        let Err(error) = self.open_tcp(new) else { return Ok(()) };
-        log::warn!("{error}");
-        if let Err(error) = self.open_tcp(old) {
-            log::error!("{error}");
+        if let Some(tls) = tls {
+            self.tls = tls;
         }
-        Err(if old.port == new.port {
-            set_failure("bind", "Failed to bind to specified addresses.")
-        } else {
-            set_failure("port", "Unable to listen on this port. Check server logs.")
-        })
+        Ok(())
     }
 
     fn open_tcp(&mut self, config: &Config) -> io::Result<()> {
         self.tcp.clear();
-        for bind in config.bind.iter().filter(|_| config.port != 0) {
-            let address = SocketAddr::new(bind.ip, config.port);
+        let ports = ports(config).into_iter().filter(|&(_, port, _)| port != 0);
+        for (bind, (_, port, service)) in
+            ports.flat_map(|port| config.bind.iter().map(move |bind| (bind, port)))
+        {
+            let address = SocketAddr::new(bind.ip, port);
             let open = || {
                 let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
                 socket.set_reuse_address(true)?;
@@ -90,7 +116,7 @@ impl Listeners {
                 self.listen(socket, config)
             };
             match open() {
-                Ok(socket) => self.tcp.push((socket, address)),
+                Ok(socket) => self.tcp.push((socket, address, service)),
                 Err(error) if bind.optional && is_unavailable(&error) => {
                     log::info!("Skipping {address}: {error}")
                 }
@@ -131,12 +157,11 @@ impl Listeners {
         let count = self.tcp.len() + usize::from(self.unix.is_some());
         for _ in 0..count {
             self.next = (self.next + 1) % count;
-            let tcp = self.tcp.get(self.next).map(|(socket, _)| socket);
-            let Some(listener) = tcp.or(self.unix.as_ref().map(|(socket, _)| socket)) else { continue };
+            let tcp = self.tcp.get(self.next).map(|(socket, _, service)| (socket, *service));
+            let unix = self.unix.as_ref().map(|(socket, _)| (socket, Service::Plain));
+            let Some((listener, service)) = tcp.or(unix) else { continue };
             let accepted = match listener.accept() {
-                Ok((socket, address)) => {
-                    describe(&socket, &address, config).map(|peer| Accepted::Client(socket, peer))
-                }
+                Ok((socket, address)) => self.welcome(socket, &address, service, config),
                 Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) => {
                     self.reserve = None;
                     let surplus = listener.accept().map(|(socket, _)| Accepted::Surplus(socket));
@@ -153,6 +178,19 @@ impl Listeners {
         }
         Accepted::Nobody
     }
+
+    fn welcome(
+        &self,
+        socket: Socket,
+        address: &SockAddr,
+        service: Service,
+        config: &Config,
+    ) -> io::Result<Accepted> {
+        let peer = Peer { service, ..describe(&socket, address, config)? };
+        let tls = self.tls.server.clone().filter(|_| service == Service::Tls);
+        let session = tls.map(rustls::ServerConnection::new).transpose().map_err(io::Error::other)?;
+        Ok(Accepted::Client(Transport::new(socket, session.map(Into::into)), peer))
+    }
 }
 
 impl Drop for Listeners {
@@ -165,8 +203,13 @@ impl Drop for Listeners {
     }
 }
 
+/// Each with the name of its directive.
+fn ports(config: &Config) -> [(&'static str, u16, Service); 2] {
+    [("port", config.port, Service::Plain), ("tls-port", config.tls.port, Service::Tls)]
+}
+
 /// Sets a new connection's options, and says who is at its ends.
-fn describe(socket: &Socket, address: &SockAddr, config: &Config) -> io::Result<Peer> {
+pub(super) fn describe(socket: &Socket, address: &SockAddr, config: &Config) -> io::Result<Peer> {
     socket.set_nonblocking(true)?;
     let descriptor = socket.as_raw_fd();
     let Some(remote) = address.as_socket() else {
@@ -177,6 +220,7 @@ fn describe(socket: &Socket, address: &SockAddr, config: &Config) -> io::Result<
             descriptor,
             is_local: true,
             is_unix: true,
+            ..Peer::default()
         });
     };
     socket.set_tcp_nodelay(true)?;
@@ -190,7 +234,7 @@ fn describe(socket: &Socket, address: &SockAddr, config: &Config) -> io::Result<
     }
     let local_address = socket.local_addr()?.as_socket().map(|local| local.to_string()).unwrap_or_default();
     let is_local = remote.ip().to_canonical().is_loopback();
-    Ok(Peer { address: remote.to_string(), local_address, descriptor, is_local, is_unix: false })
+    Ok(Peer { address: remote.to_string(), local_address, descriptor, is_local, ..Peer::default() })
 }
 
 /// Whether the machine lacks the address or its whole family, as against somebody else having the port.

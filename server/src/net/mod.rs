@@ -2,6 +2,8 @@
 
 mod connection;
 mod listeners;
+mod tls_setup;
+mod transport;
 
 use std::collections::VecDeque;
 use std::error::Error;
@@ -20,10 +22,11 @@ use signal_hook_mio::v1_0::Signals;
 use slabline_persistence::disk::LocalDisk;
 use slabline_storage::Store;
 use socket2::Socket;
+use transport::Transport;
 
 use crate::config::Config;
 use crate::durability::Shutdown;
-use crate::engine::{ClientKey, Engine, Peer, Progress, Server, Sockets, TOO_MANY_CLIENTS};
+use crate::engine::{ClientKey, Engine, Peer, Progress, Server, Service, Sockets, TOO_MANY_CLIENTS};
 use crate::system::unix_time_us;
 
 /// A client's token is its key.
@@ -34,6 +37,9 @@ const HELPER_THREAD: Token = Token(usize::MAX - 3);
 /// A group has about as many requests as a batch does.
 const GROUP_LEN: usize = 64;
 const GROUP_INPUT_BYTES: usize = 2048;
+
+/// What TLS handshakes may take of a turn, once the first has had its step.
+const HANDSHAKES_US: u64 = 250;
 
 const ACCEPTS_PER_TURN: usize = 64;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
@@ -51,6 +57,8 @@ struct Network {
     connections: Vec<Option<Connection>>,
     /// Connections that have something to do.
     ready: VecDeque<ClientKey>,
+    /// Those whose next step is a costly part of a TLS handshake.
+    handshakes: VecDeque<ClientKey>,
     /// Connections whose replies wait for the log, with the offset that each waits for.
     held: Vec<(u64, ClientKey)>,
     released_offset: u64,
@@ -80,6 +88,7 @@ impl EventLoop {
             signals,
             connections,
             ready,
+            handshakes: VecDeque::new(),
             held,
             released_offset: 0,
             group,
@@ -99,13 +108,14 @@ impl EventLoop {
         while !server.is_stopping() {
             let turn_start = network.poll(timeout, &mut store, &mut server)?;
             network.serve_ready(&mut store, &mut server);
+            network.serve_handshakes(&mut store, &mut server);
             if let Some(signal) = network.stop_signal.take() {
                 log::info!("Received {}; stopping", if signal == SIGINT { "SIGINT" } else { "SIGTERM" });
                 network.engine(&mut store, &mut server).shut_down(Shutdown::default());
             }
             let idle_for = network.engine(&mut store, &mut server).end_turn();
             network.queue_woken(&mut server);
-            let busy = (!network.ready.is_empty()).then_some(Duration::ZERO);
+            let busy = (network.ready.len() + network.handshakes.len() > 0).then_some(Duration::ZERO);
             timeout = [busy, idle_for, network.accept_in].into_iter().flatten().min();
             server.time_loop_turn(turn_start);
         }
@@ -160,7 +170,8 @@ impl Network {
                     let Some(Some(connection)) = self.connections.get_mut(key) else { continue };
                     connection.note(event);
                     if !std::mem::replace(&mut connection.is_queued, true) {
-                        self.ready.push_back(key);
+                        if connection.is_handshaking() { &mut self.handshakes } else { &mut self.ready }
+                            .push_back(key);
                     }
                 }
             }
@@ -204,6 +215,19 @@ impl Network {
         let woken = self.ready.len() - again;
         self.ready.rotate_left(again);
         self.serve_first(woken, store, server);
+    }
+
+    #[inline]
+    fn serve_handshakes(&mut self, store: &mut Store, server: &mut Server) {
+        let mut end = None;
+        while let Some(key) = self.handshakes.pop_front() {
+            let end = *end.get_or_insert_with(|| server.stopwatch.after_us(HANDSHAKES_US));
+            self.ready.push_front(key);
+            self.serve_first(1, store, server);
+            if server.stopwatch.now() > end {
+                return;
+            }
+        }
     }
 
     #[inline]
@@ -299,7 +323,7 @@ impl Network {
             };
             self.accept_in = Some(Duration::ZERO);
             match listeners.accept(&server.config) {
-                Accepted::Client(socket, peer) => self.admit(socket, peer, server),
+                Accepted::Client(transport, peer) => self.admit(transport, peer, server),
                 Accepted::Surplus(socket) => {
                     server.stats.rejected_connections += 1;
                     refuse(&socket, TOO_MANY_CLIENTS);
@@ -314,20 +338,27 @@ impl Network {
         }
     }
 
-    fn admit(&mut self, socket: Socket, peer: Peer, server: &mut Server) {
-        let key = match server.connect(peer) {
-            Ok(key) => key,
-            Err(refusal) => return refuse(&socket, refusal),
+    fn admit(&mut self, transport: Transport, peer: Peer, server: &mut Server) {
+        let over_tls = (peer.service == Service::Tls).then(|| peer.clone());
+        let key = match (server.connect(peer), over_tls) {
+            (Ok(key), _) => key,
+            (Err(refusal), None) => return refuse(&transport.socket, refusal),
+            (Err(TOO_MANY_CLIENTS), Some(_)) => return,
+            (Err(refusal), Some(peer)) => server.connect_to_refuse(peer, refusal),
         };
+        self.watch(key, transport, server);
+    }
+
+    fn watch(&mut self, key: ClientKey, transport: Transport, server: &mut Server) {
         let interest = Interest::READABLE | Interest::WRITABLE;
         if let Err(error) =
-            self.poll.registry().register(&mut SourceFd(&socket.as_raw_fd()), Token(key), interest)
+            self.poll.registry().register(&mut SourceFd(&transport.socket.as_raw_fd()), Token(key), interest)
         {
             log::warn!("Cannot watch a new connection: {error}");
             server.clients.kill(key);
         }
         self.connections.resize_with(self.connections.len().max(key + 1), || None);
-        self.connections[key] = Some(Connection::new(socket));
+        self.connections[key] = Some(Connection::new(transport));
     }
 }
 

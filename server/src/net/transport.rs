@@ -1,0 +1,168 @@
+//! A connection's bytes, plain or through TLS.
+
+use std::io::{self, BufRead, ErrorKind, IoSlice, Write};
+
+use rustix::net::SendFlags;
+use slabline_protocol::Reply;
+use socket2::Socket;
+
+use crate::system;
+
+/// Pieces of output in one write. The socket's buffer seldom takes more.
+const MAX_PIECES: usize = 256;
+
+/// The most that one read or write moves. The kernel would take several megabytes, and milliseconds.
+const MAX_TRANSFER_BYTES: usize = 1280 * 1024;
+
+/// The same where each byte is also encrypted or decrypted.
+const MAX_TLS_TRANSFER_BYTES: usize = 256 * 1024;
+
+pub struct Transport {
+    pub socket: Socket,
+    tls: Option<Box<Tls>>,
+}
+
+struct Tls {
+    session: rustls::Connection,
+    /// What was decrypted and found no room.
+    surplus: Vec<u8>,
+    has_ended: bool,
+}
+
+pub struct Received {
+    pub len: usize,
+    /// Whether another read may find more, without a new event.
+    pub has_more: bool,
+    pub has_ended: bool,
+}
+
+impl Transport {
+    pub fn new(socket: Socket, session: Option<rustls::Connection>) -> Self {
+        let tls = session.map(|mut session| {
+            session.set_buffer_limit(Some(MAX_TLS_TRANSFER_BYTES));
+            Box::new(Tls { session, surplus: Vec::new(), has_ended: false })
+        });
+        Self { socket, tls }
+    }
+
+    #[inline]
+    pub fn is_handshaking(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.session.is_handshaking())
+    }
+
+    /// Whether it has taken bytes that the socket has not.
+    #[inline]
+    pub fn has_unsent(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.session.wants_write())
+    }
+
+    /// Reads once, into the room that `buffer` has. `ciphertext` is an empty buffer to work in.
+    #[inline]
+    pub fn receive(&mut self, buffer: &mut Vec<u8>, ciphertext: &mut Vec<u8>) -> io::Result<Received> {
+        let room = (buffer.capacity() - buffer.len()).min(MAX_TRANSFER_BYTES);
+        match &mut self.tls {
+            Some(tls) => tls.receive(&self.socket, buffer, room, ciphertext),
+            None => system::receive(&self.socket, buffer, room).map(|len| Received {
+                len,
+                has_more: len == room,
+                has_ended: len == 0,
+            }),
+        }
+    }
+
+    /// Writes once. Returns how much of `output` it took, and whether the socket could take more.
+    #[inline]
+    pub fn send(&mut self, output: &Reply) -> io::Result<(usize, bool)> {
+        if let Some(tls) = &mut self.tls {
+            return tls.send(&self.socket, output);
+        }
+        if let Some(bytes) = output.contiguous() {
+            let len = rustix::net::send(&self.socket, bytes, SendFlags::empty())?;
+            return Ok((len, len == bytes.len()));
+        }
+        let (all, mut room): (Vec<_>, _) = (output.pieces().take(MAX_PIECES).collect(), MAX_TRANSFER_BYTES);
+        let within_room = all.iter().map(|piece| {
+            let len = piece.len().min(room);
+            room -= len;
+            IoSlice::new(&piece[..len])
+        });
+        let pieces: Vec<_> = within_room.filter(|piece| !piece.is_empty()).collect();
+        let len = if pieces.is_empty() { 0 } else { self.socket.send_vectored(&pieces)? };
+        Ok((len, len == MAX_TRANSFER_BYTES - room))
+    }
+}
+
+impl Drop for Transport {
+    /// Tells the other end that nothing was cut off, or else what was wrong.
+    fn drop(&mut self) {
+        if let Some(tls) = &mut self.tls {
+            tls.session.send_close_notify();
+            _ = tls.flush(&self.socket);
+        }
+    }
+}
+
+impl Tls {
+    fn receive(
+        &mut self,
+        socket: &Socket,
+        buffer: &mut Vec<u8>,
+        room: usize,
+        ciphertext: &mut Vec<u8>,
+    ) -> io::Result<Received> {
+        let (start, mut has_more) = (buffer.len(), true);
+        if !self.surplus.is_empty() {
+            buffer.extend(self.surplus.drain(..room.min(self.surplus.len())));
+            self.surplus.shrink_to_fit();
+        } else if !self.has_ended {
+            let wanted = room.min(MAX_TLS_TRANSFER_BYTES);
+            ciphertext.clear();
+            ciphertext.reserve(wanted);
+            let len = system::receive(socket, ciphertext, wanted)?;
+            self.has_ended = len == 0;
+            self.decrypt(ciphertext, buffer, start + room)?;
+            has_more = len == wanted || !self.surplus.is_empty();
+        }
+        let len = buffer.len() - start;
+        let has_ended = self.has_ended && len == 0;
+        Ok(Received { len, has_more: (has_more || self.has_ended) && !has_ended, has_ended })
+    }
+
+    fn decrypt(&mut self, mut ciphertext: &[u8], buffer: &mut Vec<u8>, end: usize) -> io::Result<()> {
+        while !ciphertext.is_empty() && !self.has_ended {
+            self.session.read_tls(&mut ciphertext)?;
+            self.has_ended = self.session.process_new_packets().map_err(io::Error::other)?.peer_has_closed();
+            let mut reader = self.session.reader();
+            while let Ok(text @ [_, ..]) = reader.fill_buf() {
+                let (len, (fitting, rest)) = (text.len(), text.split_at(text.len().min(end - buffer.len())));
+                buffer.extend_from_slice(fitting);
+                self.surplus.extend_from_slice(rest);
+                reader.consume(len);
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, socket: &Socket, output: &Reply) -> io::Result<(usize, bool)> {
+        let is_open = self.flush(socket)?;
+        if !is_open || self.session.is_handshaking() {
+            return Ok((0, is_open));
+        }
+        let len = match output.contiguous() {
+            Some(bytes) => self.session.writer().write(bytes),
+            None => self.session.writer().write_vectored(&Vec::from_iter(output.pieces().take(MAX_PIECES))),
+        };
+        Ok((len?, self.flush(socket)?))
+    }
+
+    /// False if the socket is full.
+    fn flush(&mut self, mut socket: &Socket) -> io::Result<bool> {
+        while self.session.wants_write() {
+            match self.session.write_tls(&mut socket) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
+                written => written?,
+            };
+        }
+        Ok(true)
+    }
+}
