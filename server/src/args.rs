@@ -52,6 +52,12 @@ impl<'a> Args<'a> {
         Ok(Key::prehashed(self.bytes()?, hash))
     }
 
+    /// By its position in the whole request.
+    #[inline]
+    pub fn key_at(&self, position: usize) -> Key<'a> {
+        Key::prehashed(self.request[position], self.hashes.get(position).copied().unwrap_or_default())
+    }
+
     /// The remaining arguments, as keys.
     #[inline]
     pub fn keys(mut self) -> impl ExactSizeIterator<Item = Key<'a>> + Clone {

@@ -14,6 +14,7 @@ use crate::keyspace::{Keyspace, Place};
 use crate::layout::{self, Kind, MAX_PAYLOAD_BYTES, OBJECT_ID_BYTES};
 use crate::memory::Blob;
 use crate::store::Common;
+use crate::tag::{self, Tag};
 use crate::value::Str;
 
 /// What becomes of a key's deadline when its value is replaced.
@@ -112,6 +113,9 @@ impl<'a> Entry<'a> {
             Some(value) => self.set_int(value, expiry),
             None => self.set_payload(Kind::String, bytes, expiry),
         }
+        if expiry == Expiry::Keep {
+            self.set_tag(Tag::default());
+        }
     }
 
     #[inline]
@@ -123,6 +127,7 @@ impl<'a> Entry<'a> {
     pub fn set_blob(&mut self, blob: Blob, expiry: Expiry) {
         if blob.len() > MAX_PAYLOAD_BYTES {
             self.set_object(Object::Bytes(Kind::String, blob), expiry);
+            self.set_tag(Tag::default());
         } else {
             self.set_string(&blob, expiry);
         }
@@ -185,7 +190,12 @@ impl<'a> Entry<'a> {
     /// Deletes the key, and says whether it existed.
     #[inline]
     pub fn remove(&mut self) -> bool {
-        self.place.take().map(|place| self.keyspace.remove(place, Event::Deleted, self.common)).is_some()
+        let Some(place) = self.place.take() else {
+            self.common.journal.record(Event::DeletedInVain, self.common.selected, self.key.bytes);
+            return false;
+        };
+        self.keyspace.remove(place, Event::Deleted, self.common);
+        true
     }
 
     /// Deletes the key, and returns what it held.
@@ -211,6 +221,7 @@ impl<'a> Entry<'a> {
             object => self.set_object(object, item.deadline_ms.into()),
         }
         self.watch_field_deadlines();
+        self.set_tag(item.tag);
         self.set_stamp(item.stamp.unwrap_or_else(|| self.common.clock.new_stamp(&self.common.settings)));
     }
 
@@ -267,7 +278,12 @@ impl<'a> Entry<'a> {
             if self.common.settings.policy.ignores_reads() {
                 self.keyspace.touch(place.chunk, self.common);
             }
+            let chunk = self.keyspace.contents.slab.bytes_mut(place.chunk);
+            if layout::has_tag(chunk) {
+                tag::revoke_cas(chunk);
+            }
         }
+        self.common.note_possible_victim(self.key);
         self.common.journal.record(Event::Written, self.common.selected, self.key.bytes);
     }
 
@@ -280,17 +296,13 @@ impl<'a> Entry<'a> {
         chunk
     }
 
-    /// Drops any old value, and returns room for a payload of `len` bytes.
+    /// Drops any old value, and returns room for a payload of `len` bytes. A tag is kept if the deadline is.
     #[inline(always)]
     fn replace(&mut self, kind: Kind, len: usize, expiry: Expiry) -> &mut [u8] {
         self.begin_change();
         self.forget_field_deadlines();
         let old_ms = self.deadline_ms();
-        let new_ms = match expiry {
-            Expiry::Never => None,
-            Expiry::Keep => old_ms,
-            Expiry::At(ms) => Some(ms.max(0)),
-        };
+        let new_ms = if let Expiry::At(ms) = expiry { Some(ms.max(0)) } else { None };
         match (expiry, old_ms) {
             (Expiry::At(_), _) => self.describe(Details::TIMED),
             (Expiry::Never, Some(_)) => self.describe(Details::UNTIMED),
@@ -308,6 +320,14 @@ impl<'a> Entry<'a> {
                         .remove(&old[layout::payload_range(old)])
                         .discard(&mut self.common.reclaimer);
                 }
+                if expiry == Expiry::Keep {
+                    let payload = layout::payload_range(old);
+                    self.keyspace.resize(&mut place, payload.clone(), len);
+                    self.place = Some(place);
+                    let chunk = self.keyspace.contents.slab.bytes_mut(place.chunk);
+                    layout::set_kind(chunk, kind);
+                    return &mut chunk[payload.start..][..len];
+                }
                 let body = layout::key_range(old).end..layout::used_len(old);
                 self.keyspace.resize(&mut place, body, deadline_len + len);
                 place
@@ -315,6 +335,7 @@ impl<'a> Entry<'a> {
         };
         let chunk = self.write_deadline(place, old_ms, new_ms);
         layout::set_kind(chunk, kind);
+        layout::set_has_tag(chunk, false);
         let start = layout::key_range(chunk).end + deadline_len;
         &mut chunk[start..start + len]
     }

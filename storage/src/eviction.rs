@@ -17,6 +17,9 @@ use crate::store::{Common, Store};
 const EVICTIONS_PER_BATCH: usize = 16;
 const POOL_LEN: usize = 2 * EVICTIONS_PER_BATCH;
 
+/// The most keys that are looked at for one batch, where many are spared.
+const SEARCHED_PER_BATCH: usize = 2048;
+
 /// How finely the usage clock divides one turnover of the cache.
 const TICKS_PER_TURNOVER: usize = 256;
 
@@ -43,11 +46,27 @@ pub struct Pool {
     sampled: Vec<Handle>,
 }
 
+impl Pool {
+    fn consider_sampled(&mut self, db: usize, keyspace: &Keyspace, common: &mut Common) {
+        let is_random =
+            matches!(common.settings.policy, EvictionPolicy::VolatileRandom | EvictionPolicy::AllKeysRandom);
+        for handle in self.sampled.drain(..) {
+            if let Some(rank) = rank(keyspace.contents.item_at(handle), common) {
+                let rank = if is_random { common.rng.i64(0..) } else { rank };
+                self.candidates.push(Candidate { rank, handle, db: db as u32, hash: None });
+            }
+        }
+    }
+}
+
 /// An item's place in the policy's order, or `None` if it is spared. It stays the same until the item is used.
 fn rank(item: Item<'_>, common: &Common) -> Option<i64> {
     use EvictionPolicy::*;
     let (policy, stamp) = (common.settings.policy, layout::stamp(item.chunk));
     let deadline_ms = if policy.needs_deadline() { item.deadline_ms()? } else { 0 };
+    if common.settings.rules.spares_any() && common.settings.rules.spares(item.key()) {
+        return None;
+    }
     match policy {
         VolatileLru | VolatileLrm | AllKeysLru | AllKeysLrm => Some(common.clock.tick_of(stamp)),
         VolatileLfu | AllKeysLfu => Some(common.clock.frequency(stamp, &common.settings).into()),
@@ -102,7 +121,7 @@ impl Store {
     }
 
     pub fn can_evict(&self) -> bool {
-        !self.common.keeps_all_keys
+        !(self.common.keeps_all_keys || self.has_only_spared_keys())
             && self.keyspaces.iter().any(|keyspace| keyspace.evictable(self.common.settings.policy) > 0)
     }
 
@@ -130,17 +149,25 @@ impl Store {
             if self.excess_bytes() == 0 || self.common.keeps_all_keys {
                 return Ok(evicted > 0);
             }
-            self.evict_one()?;
+            if !self.evict_one()? {
+                break;
+            }
         }
         Ok(true)
     }
 
-    fn evict_one(&mut self) -> Result<(), OutOfMemory> {
+    /// False if no victim has been found yet.
+    fn evict_one(&mut self) -> Result<bool, OutOfMemory> {
         loop {
             if self.pool.evictions_left == 0 || self.pool.candidates.is_empty() {
                 self.refill_pool()?;
             }
-            let Some(candidate) = self.pool.candidates.pop() else { continue };
+            let Some(candidate) = self.pool.candidates.pop() else {
+                if self.common.settings.rules.spares_any() {
+                    return Ok(false);
+                }
+                continue;
+            };
             let keyspace = &self.keyspaces[candidate.db as usize];
             let Some(place) = candidate.hash.and_then(|hash| keyspace.place_of(hash, candidate.handle))
             else {
@@ -158,7 +185,7 @@ impl Store {
                     common.stats.evicted_keys += 1;
                     keyspace.remove(place, Event::Evicted, common);
                 });
-                return Ok(());
+                return Ok(true);
             }
         }
     }
@@ -166,25 +193,39 @@ impl Store {
     fn refill_pool(&mut self) -> Result<(), OutOfMemory> {
         let policy = self.common.settings.policy;
         let evictable: usize = self.keyspaces.iter().map(|keyspace| keyspace.evictable(policy)).sum();
-        if evictable == 0 {
+        if evictable == 0 || self.has_only_spared_keys() {
             return Err(OutOfMemory);
         }
-        let is_random = matches!(policy, EvictionPolicy::VolatileRandom | EvictionPolicy::AllKeysRandom);
         let batch_len = EVICTIONS_PER_BATCH * self.common.settings.eviction_samples;
         let mut pool = std::mem::take(&mut self.pool);
+        let (known, may_spare) = (pool.candidates.len(), self.common.settings.rules.spares_any());
         for db in 0..self.databases() {
             let share = (batch_len * self.keyspaces[db].evictable(policy)).div_ceil(evictable);
             if share > 0 {
+                // Sampling tidies the wheel, and only the selected database may change.
                 self.within(db, |store| {
                     let (keyspace, common) = store.parts();
                     keyspace.sample(share, &mut pool.sampled, common);
-                    for handle in pool.sampled.drain(..) {
-                        if let Some(rank) = rank(keyspace.contents.item_at(handle), common) {
-                            let rank = if is_random { common.rng.i64(0..) } else { rank };
-                            pool.candidates.push(Candidate { rank, handle, db: db as u32, hash: None });
-                        }
-                    }
                 });
+                pool.consider_sampled(db, &self.keyspaces[db], &mut self.common);
+            }
+        }
+        if may_spare {
+            // Spared keys were no part of the sample.
+            let mut examined = 0;
+            while pool.candidates.len() - known < batch_len / 2
+                && examined < SEARCHED_PER_BATCH
+                && !self.has_only_spared_keys()
+            {
+                let (db, before) = (self.search_step(&mut pool.sampled), pool.candidates.len());
+                examined += pool.sampled.len() + 1;
+                pool.consider_sampled(db, &self.keyspaces[db], &mut self.common);
+                if pool.candidates.len() > before {
+                    self.common.search.expect_victims();
+                }
+            }
+            if pool.candidates.is_empty() && self.has_only_spared_keys() {
+                return Err(OutOfMemory);
             }
         }
         if pool.candidates.len() > POOL_LEN {

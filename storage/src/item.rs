@@ -5,6 +5,8 @@ use crate::collections::{Hash, List, Set, SortedSet, Stream};
 use crate::element::read_int;
 use crate::heap::{Heap, Object};
 use crate::layout::{self, Kind};
+use crate::memory::Reclaimer;
+use crate::tag::Tag;
 use crate::value::{Str, Value};
 
 /// The key holds a value of another type than the operation needs.
@@ -155,7 +157,17 @@ impl<'a> Item<'a> {
             Some(object) => object.clone(),
             None => Object::Bytes(layout::kind(self.chunk), self.inline_payload().to_vec().into()),
         };
-        OwnedItem { contents, deadline_ms: self.deadline_ms(), stamp: None }
+        OwnedItem {
+            contents,
+            deadline_ms: self.deadline_ms(),
+            stamp: None,
+            tag: Tag::from_stored(self.tag().to_stored()),
+        }
+    }
+
+    /// A copy for putting back in the item's own place, with all that is known of it.
+    pub fn to_backup(self) -> OwnedItem {
+        OwnedItem { stamp: Some(layout::stamp(self.chunk)), tag: self.tag(), ..self.to_owned() }
     }
 }
 
@@ -165,9 +177,19 @@ pub struct OwnedItem {
     pub(crate) deadline_ms: Option<i64>,
     /// A value that moves keeps its record of use; a copy starts afresh.
     pub(crate) stamp: Option<u32>,
+    pub(crate) tag: Tag,
 }
 
 impl OwnedItem {
+    pub(crate) fn of(contents: Object) -> Self {
+        Self { contents, deadline_ms: None, stamp: None, tag: Tag::default() }
+    }
+
+    /// Drops it, in the background if that would take long.
+    pub fn discard(self, reclaimer: &mut Reclaimer) {
+        self.contents.discard(reclaimer);
+    }
+
     pub fn memory_bytes(&self) -> usize {
         self.contents.memory_bytes()
     }

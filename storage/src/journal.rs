@@ -18,13 +18,15 @@ pub enum Event {
     Missed,
     /// A command changed only the consumer groups of a stream.
     Regrouped,
+    /// A command would have removed the key, had it existed.
+    DeletedInVain,
 }
 
 impl Event {
     /// False for those that trip no `WATCH` and wake nobody.
     #[inline]
     pub fn is_change(self) -> bool {
-        !matches!(self, Self::Missed | Self::Regrouped)
+        !matches!(self, Self::Missed | Self::Regrouped | Self::DeletedInVain)
     }
 }
 
@@ -61,7 +63,7 @@ pub struct Change<'a> {
 pub struct Journal {
     write_count: u64,
     /// A bit for each event that somebody listens to.
-    interest: u8,
+    interest: u16,
     records: Vec<(Event, Details, usize, [Range<usize>; 2])>,
     names: Vec<u8>,
 }
@@ -81,6 +83,17 @@ impl Journal {
     /// Counts all the changes since the count was `before` as one.
     pub fn count_as_one_since(&mut self, before: u64) {
         self.write_count = self.write_count.min(before + 1);
+    }
+
+    pub fn mark(&self) -> (u64, usize) {
+        (self.write_count, self.records.len())
+    }
+
+    /// For writes that have been undone. What expired meanwhile stays gone.
+    pub fn forget_writes_since(&mut self, (write_count, len): (u64, usize)) {
+        self.write_count = write_count;
+        let is_undone = |event| !matches!(event, Event::Expired | Event::FieldExpired);
+        self.records.extract_if(len.., |(event, ..)| is_undone(*event)).for_each(drop);
     }
 
     /// Records these events from now on, and no others.

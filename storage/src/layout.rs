@@ -1,10 +1,10 @@
 //! The bytes of an item in its slab chunk.
 //!
 //! ```text
-//! ┌───────┬───────┬─────────┬─────┬────────────┬─────────┬───────────┐
-//! │ flags │ stamp │ key len │ key │ deadline?  │ payload │ padding?  │
-//! │   1   │   3   │    1    │     │   6 or 8   │         │           │
-//! └───────┴───────┴─────────┴─────┴────────────┴─────────┴───────────┘
+//! ┌───────┬───────┬─────────┬─────┬───────────┬─────────┬─────────┬──────────┐
+//! │ flags │ stamp │ key len │ key │ deadline? │  tag?   │ payload │ padding? │
+//! │   1   │   3   │    1    │     │  6 or 8   │ 1 to 13 │         │          │
+//! └───────┴───────┴─────────┴─────┴───────────┴─────────┴─────────┴──────────┘
 //! ```
 //!
 //! The payload's length is not stored: it runs to the end of the chunk, less the padding, whose last
@@ -22,14 +22,18 @@ pub const OBJECT_ID_BYTES: usize = 4;
 /// As a key length, this says that the key is on the heap.
 pub const LONG_KEY: usize = 255;
 
-/// Leaves room in the largest chunk for any key and deadline.
+/// Leaves room in the largest chunk for any key, deadline and tag.
 pub const MAX_PAYLOAD_BYTES: usize = 16_000;
-const _: () = assert!(HEADER_BYTES + LONG_KEY + 8 + MAX_PAYLOAD_BYTES <= MAX_CHUNK_BYTES);
+const _: () = assert!(HEADER_BYTES + LONG_KEY + 8 + 13 + MAX_PAYLOAD_BYTES <= MAX_CHUNK_BYTES);
 
 const KIND_BITS: u8 = 0x0f;
 const HAS_DEADLINE: u8 = 0x10;
 const PADDED: u8 = 0x20;
 const SNAPSHOT_BIT: u8 = 0x40;
+const HAS_TAG: u8 = 0x80;
+
+/// In the first byte of a [tag](crate::tag), how many follow.
+pub const TAG_LEN_BITS: u8 = 0x0f;
 
 /// What the payload holds. Never zero, which the slab keeps for free chunks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,6 +164,22 @@ pub fn write_deadline(chunk: &mut [u8], deadline_ms: Option<i64>) {
     }
 }
 
+#[inline(always)]
+pub fn has_tag(chunk: &[u8]) -> bool {
+    chunk[0] & HAS_TAG != 0
+}
+
+#[inline(always)]
+pub fn set_has_tag(chunk: &mut [u8], value: bool) {
+    set_flag(chunk, HAS_TAG, value);
+}
+
+#[inline(always)]
+pub fn tag_range(chunk: &[u8]) -> Range<usize> {
+    let start = deadline_range(chunk).end;
+    start..if has_tag(chunk) { start + 1 + usize::from(chunk[start] & TAG_LEN_BITS) } else { start }
+}
+
 /// Where the padding starts.
 #[inline(always)]
 pub fn used_len(chunk: &[u8]) -> usize {
@@ -183,7 +203,7 @@ pub fn set_used_len(chunk: &mut [u8], used_len: usize) {
 
 #[inline(always)]
 pub fn payload_range(chunk: &[u8]) -> Range<usize> {
-    deadline_range(chunk).end..used_len(chunk)
+    tag_range(chunk).end..used_len(chunk)
 }
 
 /// Where the chunk holds ids of heap objects: for its key, and for its payload.

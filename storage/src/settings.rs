@@ -1,5 +1,9 @@
 //! What the operator can tune in the store.
 
+use std::sync::Arc;
+
+use crate::rules::KeyRules;
+
 /// Which keys make way when the store outgrows its memory limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum EvictionPolicy {
@@ -44,6 +48,7 @@ pub struct Settings {
     pub lfu_log_factor: u32,
     pub lfu_decay_minutes: u32,
     pub packed: PackedLimits,
+    pub rules: Arc<KeyRules>,
 }
 
 impl Default for Settings {
@@ -55,6 +60,7 @@ impl Default for Settings {
             lfu_log_factor: 10,
             lfu_decay_minutes: 1,
             packed: PackedLimits::default(),
+            rules: Arc::default(),
         }
     }
 }

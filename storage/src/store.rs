@@ -14,6 +14,7 @@ use crate::layout;
 use crate::memory::{Chunk, Reclaimer, note_unshared};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
+use crate::sparing::Search;
 use crate::usage::UsageClock;
 
 /// Counters since the start, or since they were last reset.
@@ -53,6 +54,8 @@ pub(crate) struct Common {
     pub keeps_all_keys: bool,
     pub counts_as_use: bool,
     pub created_since_tick: usize,
+    pub last_token: u64,
+    pub search: Search,
     unchanged_head: [u8; 4],
     pub settings: Settings,
     pub clock: UsageClock,
@@ -191,6 +194,7 @@ impl Store {
     pub fn configure(&mut self, settings: Settings) {
         self.common.settings = Settings { packed: settings.packed.bounded(), ..settings };
         self.pool = Pool::default();
+        self.common.search.expect_victims();
     }
 
     pub fn stats(&self) -> &Stats {
@@ -471,6 +475,7 @@ impl Store {
         if first == second {
             return;
         }
+        self.common.search.expect_victims();
         // Selecting each in turn keeps the sums over the others right.
         let mut exchange = |db, keyspace| {
             self.common.journal.record(Event::Replaced, db, b"");

@@ -4,18 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use slabline_storage::{
-    Event, EvictionPolicy, Expiry, Item, Key, KeyHash, ListingToken, Load, Settings, Store,
+    Event, EvictionPolicy, Expiry, Item, Key, KeyHash, ListingToken, Load, Settings, Store, Tag,
 };
 
 const DATABASES: usize = 3;
 
-/// By database and key: the value and the deadline.
+/// By database and key: the value, the deadline and the flags.
 type Model = BTreeMap<Id, Held>;
 type Id = (usize, Vec<u8>);
-type Held = (Vec<u8>, Option<i64>);
+type Held = (Vec<u8>, Option<i64>, u32);
 
 fn row(db: usize, item: Item<'_>) -> (Id, Held) {
-    ((db, item.key().to_vec()), (item.string().unwrap().text().to_vec(), item.deadline_ms()))
+    (
+        (db, item.key().to_vec()),
+        (item.string().unwrap().text().to_vec(), item.deadline_ms(), item.tag().flags),
+    )
 }
 
 struct Run {
@@ -57,7 +60,7 @@ impl Run {
         let now_ms = self.store.now_ms();
         let spares_lasting_keys = self.store.settings().policy == EvictionPolicy::VolatileLru;
         for change in self.store.journal().changes() {
-            let (_, deadline) = self.model.remove(&(change.db, change.key.to_vec())).unwrap();
+            let (_, deadline, _) = self.model.remove(&(change.db, change.key.to_vec())).unwrap();
             match change.event {
                 Event::Expired => assert!(deadline.unwrap() < now_ms),
                 _ => assert!(deadline.is_some() || !spares_lasting_keys),
@@ -72,7 +75,7 @@ impl Run {
         let found = self.store.get(Key::new(&key)).map(|item| row(db, item).1);
         self.follow_removals();
         assert!(found.as_ref() == self.model.get(&(db, key.clone())));
-        assert!(found.is_none_or(|(_, deadline)| deadline.is_none_or(|ms| ms >= self.store.now_ms())));
+        assert!(found.is_none_or(|(_, deadline, _)| deadline.is_none_or(|ms| ms >= self.store.now_ms())));
         (db, key)
     }
 
@@ -87,20 +90,29 @@ impl Run {
         }
         let (id, other) = (self.checked_key(), self.checked_key());
         let (value, deadline, offset) = (self.value(), self.deadline(), self.rng.usize(..300));
+        let cas = self
+            .rng
+            .bool()
+            .then(|| self.store.get_with_cas(Key::new(&id.1)))
+            .flatten()
+            .map(|it| it.tag().cas);
+        assert_ne!(cas, Some(0));
         let mut entry = self.store.entry(Key::new(&id.1));
-        match self.rng.u8(..10) {
+        match self.rng.u8(..12) {
             ..3 => {
                 entry.set_string(&value, deadline.into());
-                self.model.insert(id, (value, deadline));
+                self.model.insert(id, (value, deadline, 0));
             }
             3 => {
                 entry.set_blob(value.clone().into(), Expiry::Keep);
-                self.model.entry(id).or_default().0 = value;
+                let held = self.model.entry(id).or_default();
+                *held = (value, held.1, 0);
             }
             4 => {
                 let range = offset..offset + value.len();
                 entry.edit_string(range.clone(), |bytes| bytes.copy_from_slice(&value)).unwrap();
-                let (bytes, _) = self.model.entry(id).or_default();
+                assert_eq!(entry.item().unwrap().tag().cas, 0, "a write revokes the token");
+                let (bytes, ..) = self.model.entry(id).or_default();
                 bytes.resize(bytes.len().max(range.end), 0);
                 bytes[range].copy_from_slice(&value);
             }
@@ -118,6 +130,17 @@ impl Run {
                 let Some(copy) = entry.item().map(Item::to_owned) else { return };
                 self.store.entry(Key::new(&other.1)).put(copy);
                 self.model.insert(other, self.model[&id].clone());
+            }
+            8 | 9 => {
+                let tag = Tag {
+                    flags: self.rng.u32(..) >> self.rng.u8(..32),
+                    cas: cas.unwrap_or(0),
+                    is_stale: self.rng.bool(),
+                    is_claimed: self.rng.bool(),
+                };
+                entry.set_tag(tag);
+                assert!(entry.item().is_none_or(|item| item.tag() == tag));
+                self.model.entry(id).and_modify(|held| held.2 = tag.flags);
             }
             _ => assert_eq!(entry.remove(), self.model.remove(&id).is_some()),
         }

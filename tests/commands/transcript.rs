@@ -126,6 +126,11 @@ impl Conversation {
                 buffer.extend_from_slice(input.split_off(..len).unwrap());
             });
             self.work(|engine| engine.run_inputs(&[key], &mut Vec::new()));
+            if self.store.excess_bytes() > 0
+                && self.server.clients.get_mut(key).unwrap().session.progress == Progress::Yielded
+            {
+                self.advance(0);
+            }
             self.write_log();
             let client = self.server.clients.get_mut(key).unwrap();
             let len = client.reply.pieces().map(|piece| output.write(&piece).unwrap()).sum();

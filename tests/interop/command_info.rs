@@ -5,7 +5,7 @@ use slabline_test_support::{Launch, Reply, Server};
 const FACTS: [&str; 7] = ["name", "arity", "flags", "first key", "last key", "key step", "ACL categories"];
 
 /// How the commands begin that a Redis without modules lacks.
-const NOT_IN_REDIS: &[&str] = &["topkeys", "bf.", "cl.throttle"];
+const NOT_IN_REDIS: &[&str] = &["topkeys", "bf.", "cl.throttle", "lease.", "keyrule"];
 
 fn in_order(fact: &Reply) -> Vec<&Reply> {
     let mut items = fact.as_items().map_or_else(|| vec![fact], |items| items.iter().collect());

@@ -96,6 +96,26 @@ fn config_rewrite_keeps_comments_and_survives_a_restart() {
 }
 
 #[test]
+fn config_rewrite_keeps_key_rules() {
+    let lines = "key-rule old: jitter 5\nport 1\nkey-rule \"a b\" max-bytes 1mb\nkey-rule \"\" evict no\n";
+    let server = Launch::slabline().config(lines).start();
+    let mut client = server.connect();
+    assert_eq!(client.run("KEYRULE DEL old:").int(), 1);
+    client.ok("KEYRULE SET new:");
+    client.ok("CONFIG REWRITE");
+    let (rules, file) =
+        (client.run("KEYRULE LIST"), fs::read_to_string(server.folder().join("redis.conf")).unwrap());
+    assert!(
+        file.starts_with(
+            "key-rule \"\" evict no\nkey-rule \"a b\" max-bytes 1mb\nkey-rule new: jitter 0\nport"
+        ),
+        "{file}"
+    );
+    assert_eq!((rules.items().len(), server.restart().connect().run("KEYRULE LIST")), (3, rules));
+    assert_names_place(&Launch::slabline().config("key-rule a: jitter much").refused(), "redis.conf", 1);
+}
+
+#[test]
 fn config_rewrite_needs_a_file() {
     let reply = Server::start("").connect().run("CONFIG REWRITE");
     assert_eq!(reply, Reply::error("ERR The server is running without a config file"));

@@ -45,7 +45,9 @@ fn ping(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn echo(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
-    cx.reply.bulk(args.bytes()?);
+    let message = args.bytes()?;
+    cx.replay_tag(message);
+    cx.reply.bulk(message);
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use slabline_storage::{Entry, Text};
 
 use super::prelude::*;
-use crate::engine::Source;
+use crate::engine::{Mode, Source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeUnit {
@@ -30,23 +30,38 @@ impl TimeUnit {
 
     /// In Unix milliseconds, unless that overflows.
     #[inline]
-    pub fn deadline_ms(self, amount: i64, now_ms: i64) -> Option<i64> {
-        match self {
-            Self::Seconds => amount.checked_mul(1000)?.checked_add(now_ms),
-            Self::Millis => amount.checked_add(now_ms),
-            Self::UnixSeconds => amount.checked_mul(1000),
-            Self::UnixMillis => Some(amount),
-        }
+    pub fn deadline_ms(self, cx: &Context<'_>, key: Key<'_>, amount: i64) -> Option<i64> {
+        let ms = if matches!(self, Self::Seconds | Self::UnixSeconds) {
+            amount.checked_mul(1000)?
+        } else {
+            amount
+        };
+        if matches!(self, Self::Seconds | Self::Millis) { deadline_after(cx, key, ms) } else { Some(ms) }
     }
 
     /// For commands that take only a positive amount.
     #[inline]
-    pub fn parse_deadline_ms(self, cx: &Context<'_>, amount: &[u8]) -> Outcome<i64> {
+    pub fn parse_deadline_ms(self, cx: &Context<'_>, key: Key<'_>, amount: &[u8]) -> Outcome<i64> {
         let amount = crate::args::int(amount)?;
-        self.deadline_ms(amount, cx.store.now_ms())
-            .filter(|_| amount > 0)
-            .ok_or_else(|| invalid_expire_time(cx))
+        self.deadline_ms(cx, key, amount).filter(|_| amount > 0).ok_or_else(|| invalid_expire_time(cx))
     }
+}
+
+/// Jitter takes no deadline past the latest that a hash's field may have.
+const MAX_JITTERED_MS: i64 = (1 << 46) - 1;
+
+/// The deadline for a TTL, which the key's rule may lengthen.
+#[inline]
+fn deadline_after(cx: &Context<'_>, key: Key<'_>, ttl_ms: i64) -> Option<i64> {
+    let deadline_ms = ttl_ms.checked_add(cx.store.now_ms())?;
+    let rule =
+        cx.server.config.key_rules.find(key.bytes).filter(|_| !cx.session.mode.contains(Mode::REPLAYING));
+    Some(match rule.map_or(0, |rule| ttl_ms.saturating_mul(rule.jitter_percent.into()) / 100) {
+        ..=0 => deadline_ms,
+        most_ms => {
+            deadline_ms.saturating_add(fastrand::i64(0..=most_ms)).min(MAX_JITTERED_MS).max(deadline_ms)
+        }
+    })
 }
 
 pub fn invalid_expire_time(cx: &Context<'_>) -> Error {
@@ -83,12 +98,12 @@ impl<'a> TtlOption<'a> {
     }
 
     #[inline(always)]
-    pub fn resolve(self, cx: &Context<'_>, if_absent: Expiry) -> Outcome<Fate> {
+    pub fn resolve(self, cx: &Context<'_>, key: Key<'_>, if_absent: Expiry) -> Outcome<Fate> {
         Ok(match self {
             Self::Absent => Fate::Lives(if_absent),
             Self::KeepTtl => Fate::Lives(Expiry::Keep),
             Self::Persist => Fate::Lives(Expiry::Never),
-            Self::Timed(unit, amount) => Fate::at(cx, unit.parse_deadline_ms(cx, amount)?),
+            Self::Timed(unit, amount) => Fate::at(cx, unit.parse_deadline_ms(cx, key, amount)?),
         })
     }
 }

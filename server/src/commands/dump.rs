@@ -120,7 +120,7 @@ fn restore(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
         ..0 => return Err(BAD_TTL),
         0 => None,
         deadline_ms if options.is_absolute => Some(deadline_ms),
-        ttl_ms => Some(cx.store.now_ms().saturating_add(ttl_ms)),
+        ttl_ms => Some(super::deadline::TimeUnit::Millis.deadline_ms(cx, key, ttl_ms).unwrap_or(i64::MAX)),
     };
     let payload = Payload::verify(bytes, cx.server.config.proto_max_bulk_len).or(Err(BAD_FOOTER))?;
     let is_replayed = cx.session.mode.contains(Mode::REPLAYING);

@@ -57,8 +57,7 @@ pub fn as_shown(option: &[u8]) -> &[u8] {
 
 fn expire(cx: &mut Context<'_>, mut args: Args<'_>, unit: TimeUnit) -> Outcome {
     let (key, amount, condition) = (args.key()?, args.bytes()?, parse_condition(args)?);
-    let deadline_ms =
-        unit.deadline_ms(int(amount)?, cx.store.now_ms()).ok_or_else(|| invalid_expire_time(cx))?;
+    let deadline_ms = unit.deadline_ms(cx, key, int(amount)?).ok_or_else(|| invalid_expire_time(cx))?;
     let fate = Fate::at(cx, deadline_ms);
     let mut entry = cx.store.entry(key);
     let is_allowed = entry.exists() && condition.allows(entry.deadline_ms(), deadline_ms);

@@ -75,7 +75,7 @@ fn add<N: Number>(cx: &mut Context<'_>, key: Key<'_>, step: N, options: &Options
     if options.keeps_old_deadline && options.ttl == TtlOption::Absent {
         return Err(Error::fixed("ERR ENX flag requires an expiration"));
     }
-    let mut fate = options.ttl.resolve(cx, Expiry::Keep)?;
+    let mut fate = options.ttl.resolve(cx, key, Expiry::Keep)?;
 
     let mut entry = cx.store.entry(key);
     let old = N::stored(entry.string()?)?;

@@ -24,8 +24,10 @@ mod help;
 mod hyperloglog;
 mod increx;
 mod info;
+mod key_rule;
 mod keys;
 mod latency;
+mod lease;
 mod list;
 mod list_search;
 mod memory;
@@ -66,6 +68,7 @@ pub static FAMILIES: &[Family] = &[
     comparison::FAMILY,
     counter::FAMILY,
     increx::FAMILY,
+    lease::FAMILY,
     bitmap::FAMILY,
     hyperloglog::FAMILY,
     hash::FAMILY,
@@ -100,6 +103,7 @@ pub static FAMILIES: &[Family] = &[
     persistence::FAMILY,
     info::FAMILY,
     config::FAMILY,
+    key_rule::FAMILY,
     acl::FAMILY,
     memory::FAMILY,
     slowlog::FAMILY,

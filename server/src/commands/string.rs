@@ -57,7 +57,7 @@ fn getex(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     while let Some(option) = args.keyword() {
         ttl.read(&option, &mut args, TtlOption::Persist)?;
     }
-    let fate = ttl.resolve(cx, Expiry::Keep);
+    let fate = ttl.resolve(cx, key, Expiry::Keep);
     let mut entry = cx.store.entry(key);
     entry.count_as_read();
     let Some(string) = entry.string()? else {
@@ -128,7 +128,7 @@ impl<'a> SetOptions<'a> {
 
 fn set_with_options(cx: &mut Context<'_>, key: Key<'_>, value: &[u8], args: Args<'_>) -> Outcome {
     let options = SetOptions::parse(args)?;
-    let fate = options.ttl.resolve(cx, Expiry::Never)?;
+    let fate = options.ttl.resolve(cx, key, Expiry::Never)?;
     let mut entry = cx.store.entry(key);
     if options.returns_old {
         entry.count_as_read();
@@ -164,7 +164,7 @@ fn setnx(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 
 fn setex(cx: &mut Context<'_>, mut args: Args<'_>, unit: TimeUnit) -> Outcome {
     let (key, amount, value) = (args.key()?, args.bytes()?, args.bytes()?);
-    let expiry = Expiry::At(unit.parse_deadline_ms(cx, amount)?);
+    let expiry = Expiry::At(unit.parse_deadline_ms(cx, key, amount)?);
     cx.source.store(&mut cx.store.entry(key), value, expiry);
     Fate::Lives(expiry).log_stored(cx, key, value);
     cx.reply.ok();
@@ -222,11 +222,14 @@ fn msetex(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     else {
         return Err(Error::SYNTAX);
     };
-    let (pairs, fate) = (pairs(cx, listed)?, ttl.resolve(cx, Expiry::Never)?);
+    let pairs = pairs(cx, listed)?;
+    // A bad amount is an error whatever the condition.
+    ttl.resolve(cx, Key::new(b""), Expiry::Never)?;
     let is_allowed = must_exist
         .is_none_or(|must_exist| pairs.clone().all(|(key, _)| cx.store.entry(key).exists() == must_exist));
     if is_allowed {
         for (key, value) in pairs {
+            let fate = ttl.resolve(cx, key, Expiry::Never)?;
             if fate.store(cx.source, &mut cx.store.entry(key), value) {
                 fate.log_stored(cx, key, value);
             }

@@ -30,6 +30,8 @@ bitflags::bitflags! {
         const FILE_ONLY = 1 << 4;
         /// Each line of a file adds to the earlier ones, and an empty value clears them.
         const CUMULATIVE = 1 << 5;
+        /// Its value is lines, each spelled as in a file.
+        const LINES = 1 << 6;
     }
 }
 

@@ -133,6 +133,7 @@ impl Loader {
                 return Ok(self.config.commands.to_mut().rename(name, new_name)?);
             }
             ("rename-command", _) => return Err(WRONG_COUNT.into()),
+            ("key-rule", [prefix, options @ ..]) => return self.config.set_key_rule(prefix, options),
             ("user", _) => {
                 // Tried now, so that an error names its line.
                 declare(&mut Declarations::new(&Config::default()), &words)?;

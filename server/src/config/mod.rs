@@ -6,6 +6,7 @@ mod directive;
 #[cfg(test)]
 mod example;
 mod invocation;
+mod key_rules;
 mod load;
 mod rewrite;
 mod syntax;
@@ -19,8 +20,9 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use slabline_storage::EvictionPolicy;
+use slabline_storage::{EvictionPolicy, KeyRules};
 
 pub use access::{is_directive, is_sensitive, set_failure};
 pub use invocation::{Invocation, USAGE};
@@ -95,6 +97,7 @@ pub struct Config {
     pub maxmemory_samples: usize,
     pub lfu_log_factor: u32,
     pub lfu_decay_minutes: u32,
+    pub key_rules: Arc<KeyRules>,
 
     pub hash_max_listpack_entries: usize,
     pub hash_max_listpack_value: usize,
@@ -183,6 +186,7 @@ impl Default for Config {
             maxmemory_samples: 5,
             lfu_log_factor: 10,
             lfu_decay_minutes: 1,
+            key_rules: Arc::default(),
 
             hash_max_listpack_entries: 512,
             hash_max_listpack_value: 64,

@@ -75,7 +75,14 @@ impl Config {
 
 impl Directive {
     pub fn line(&self, config: &Config) -> String {
-        format!("{} {}", self.name(), self.syntax.spell(&self.get(config)))
+        let (name, value) = (self.name(), self.get(config));
+        if self.has(Traits::LINES) && !value.is_empty() {
+            return format!(
+                "{name} {}",
+                String::from_utf8_lossy(&value).replace('\n', &format!("\n{name} "))
+            );
+        }
+        format!("{name} {}", self.syntax.spell(&value))
     }
 }
 
@@ -126,7 +133,8 @@ impl Draft {
                 self.insert(Some(self.lines.len()), HEADING);
             }
         }
-        self.lines.insert(place.unwrap_or(self.lines.len()), format!("{line}{}", self.line_ending).into());
+        let at = place.unwrap_or(self.lines.len());
+        self.lines.splice(at..at, line.lines().map(|line| format!("{line}{}", self.line_ending).into()));
     }
 }
 

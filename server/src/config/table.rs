@@ -8,6 +8,7 @@ use slabline_storage::EvictionPolicy;
 
 use super::directive::Slot::{self, Kept};
 use super::directive::{Directive, Status, Traits};
+use super::key_rules::KEY_RULES;
 use super::syntax::Syntax::{self, Integer, OneOf, Size, Text, Word, Words, YesNo};
 use super::syntax::{
     any_of, file_name, keyspace_events, oom_scores, percentiles, primary_address, shutdown_options, unchecked,
@@ -175,6 +176,9 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
          (random). With noeviction, writes that need memory fail."),
     working("maxmemory-samples", Integer(1, 64), field!(maxmemory_samples),
         "How widely eviction looks for a victim. More is slower and more exact."),
+    working("key-rule", LIST, KEY_RULES,
+        "A prefix, then any of: jitter PERCENT, max-bytes SIZE, max-elements N, evict no. Each rule has one line, \
+         and the longest prefix wins. KEYRULE changes them at run time.").with(FILE_ONLY).with(Traits::CUMULATIVE).with(Traits::LINES),
     working("lfu-log-factor", INT, field!(lfu_log_factor),
         "How slowly a key's use counter climbs. Higher values tell very hot keys apart."),
     working("lfu-decay-time", INT, field!(lfu_decay_minutes),

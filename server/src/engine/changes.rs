@@ -19,11 +19,13 @@ impl Server {
         let follows_keys = self.notifications.follow_writes()
             || !self.watchers.is_empty()
             || self.blocking.has_waiters()
+            || !self.leases.is_empty()
             || self.tracking.client_count() > 0;
         self.has_listeners = follows_keys || self.notifications.are_wanted() || self.effects.is_wanted();
         let wanted = [
             (self.has_listeners, REMOVALS),
             (follows_keys, WRITES),
+            (!self.leases.is_empty(), &[Event::DeletedInVain]),
             (self.notifications.follow_writes(), &[Event::Regrouped]),
             (self.notifications.follow_misses(), &[Event::Missed]),
         ];
@@ -49,6 +51,9 @@ impl Server {
         let (writer, mut is_any_replaced) = (cause.map(|(.., session)| session.id), false);
         if self.notifications.are_wanted() {
             self.notify(&journal, cause);
+        }
+        if !self.leases.is_empty() {
+            self.end_leases(&journal, store);
         }
         for change in journal.changes().filter(|change| change.event.is_change()) {
             if change.event == Event::Replaced {

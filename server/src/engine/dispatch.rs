@@ -160,7 +160,13 @@ impl Context<'_> {
     pub(super) fn run(&mut self, command: &'static Command, request: &[&[u8]], hashes: &[KeyHash]) {
         self.command = command;
         let writes_before = self.store.journal().write_count();
-        if let Err(error) = (command.handler)(self, Args::new(request, hashes, command.first_arg)) {
+        let args = Args::new(request, hashes, command.first_arg);
+        let outcome = if command.is(self.server.limited_flags) {
+            self.run_within_limits(command, args)
+        } else {
+            (command.handler)(self, args)
+        };
+        if let Err(error) = outcome {
             self.server.stats.commands[command.id].failed += 1;
             self.fail(&error);
         }

@@ -34,6 +34,15 @@ pub struct Effects {
     pub logged_offset: u64,
 }
 
+/// A point within a command.
+pub(super) struct Mark {
+    byte_len: usize,
+    insert_count: usize,
+    taken_bytes: u64,
+    unit_len: usize,
+    journal_position: usize,
+}
+
 impl Effects {
     #[inline(always)]
     pub fn is_wanted(&self) -> bool {
@@ -96,6 +105,24 @@ impl Effects {
             inserts.push((at, Bytes::from_owner(value)));
             true
         });
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        let Self { taken_bytes, unit_len, journal_position, .. } = *self;
+        let (byte_len, insert_count) = (self.pending.bytes.len(), self.pending.inserts.len());
+        Mark { byte_len, insert_count, taken_bytes, unit_len, journal_position }
+    }
+
+    /// Takes back the effects of a command that has been undone.
+    pub(super) fn rewind(&mut self, mark: Mark) {
+        let Mark { byte_len, insert_count, taken_bytes, unit_len, journal_position } = mark;
+        (self.taken_bytes, self.unit_len, self.journal_position) = (taken_bytes, unit_len, journal_position);
+        self.pending.bytes.truncate(byte_len);
+        self.pending.inserts.truncate(insert_count);
+        if let Some((_, unused)) = self.pending.staged.take_if(|(insert, _)| *insert >= insert_count) {
+            self.staged = Some(unused);
+        }
+        self.restate_database();
     }
 
     #[inline]

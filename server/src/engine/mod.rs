@@ -13,7 +13,9 @@ pub mod gather;
 mod hot_keys;
 mod input;
 mod key_clients;
+mod key_limits;
 pub mod latency;
+mod leases;
 mod long_reply;
 mod monitor;
 mod notifications;
@@ -23,6 +25,7 @@ mod replay;
 mod sharded;
 pub mod slowlog;
 pub mod stats;
+mod tags;
 mod tasks;
 mod tracking;
 mod transaction;
@@ -35,6 +38,7 @@ pub use clients::{ClientKey, Clients};
 pub use context::{Context, ReplyStored, Source};
 pub use effects::Effects;
 pub use input::Input;
+pub use leases::Lease;
 pub use long_reply::{ReplyLater, Task};
 pub use pubsub::Topic;
 pub use replay::Replayer;
@@ -103,6 +107,7 @@ pub struct Server {
     pub gates: Gates,
     pub blocking: blocking::Blocking,
     pub watchers: transaction::Watchers,
+    pub leases: leases::Leases,
     pub pubsub: pubsub::PubSub,
     notifications: notifications::Notifications,
     monitors: monitor::Monitors,
@@ -113,6 +118,8 @@ pub struct Server {
     pub kill_script: bool,
     /// Whether anybody follows what commands do.
     has_listeners: bool,
+    /// The flags of the commands that key rules may refuse.
+    limited_flags: u32,
     /// How many transactions and scripts are running, one inside the other.
     atomic_depth: usize,
     postponed: Vec<ClientKey>,
@@ -147,6 +154,7 @@ impl Server {
             gates: Gates::empty(),
             blocking: Default::default(),
             watchers: Default::default(),
+            leases: Default::default(),
             pubsub: Default::default(),
             notifications: Default::default(),
             monitors: Default::default(),
@@ -155,6 +163,7 @@ impl Server {
             busy: None,
             kill_script: false,
             has_listeners: false,
+            limited_flags: 0,
             atomic_depth: 0,
             postponed: Vec::new(),
             pause_end_us: None,
@@ -251,7 +260,7 @@ impl Server {
         Ok(())
     }
 
-    fn apply_config(&mut self, store: &mut Store) {
+    pub fn apply_config(&mut self, store: &mut Store) {
         let config = &self.config;
         store.configure(Settings {
             memory_limit_bytes: if config.maxmemory == 0 { usize::MAX } else { config.maxmemory as usize },
@@ -269,7 +278,9 @@ impl Server {
                 sorted_set_value_bytes: config.zset_max_listpack_value,
                 list_size: config.list_max_listpack_size,
             },
+            rules: Arc::clone(&config.key_rules),
         });
+        self.limited_flags = if config.key_rules.has_limits() { crate::table::flags::WRITE } else { 0 };
         let slower_than_us = u64::try_from(config.slowlog_log_slower_than_us);
         self.slow_ticks = slower_than_us.map_or(u64::MAX, |us| self.stopwatch.ticks_in(us));
         self.slowlog.set_max_len(config.slowlog_max_len);

@@ -116,7 +116,7 @@ impl Server {
                     let is_read = cause.is_some_and(|(command, ..)| !only_inspects(command.name));
                     out.send_if(is_read, MISS, "keymiss", change);
                 }
-                Event::Replaced => {}
+                Event::Replaced | Event::DeletedInVain => {}
             }
         }
     }
@@ -204,7 +204,7 @@ impl Write<'_> {
             "restore-asking" => "restore",
             "sort" => "sortstore",
 
-            "set" | "setex" | "psetex" | "cl.throttle" => {
+            "set" | "setex" | "psetex" | "cl.throttle" | "lease.set" => {
                 out.send(STRING, "set", change);
                 return out.send_if(has(Details::TIMED), GENERIC, "expire", change);
             }

@@ -45,6 +45,7 @@ pub struct Stats {
     pub http_requests: u64,
     /// By [`crate::acl::Reason`].
     pub denials: [u64; 4],
+    pub key_rule_refusals: u64,
     /// The reclaimer's count, which never starts afresh, when these counters did.
     pub freed_before_reset: u64,
     pub reads: u64,

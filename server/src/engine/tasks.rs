@@ -84,6 +84,7 @@ impl Engine<'_> {
             self.tick(now_ms);
         }
         self.end_overdue_pause();
+        self.end_lapsed_leases();
         self.end_overdue_waits();
         if self.server.tasks.pending || self.server.durability.is_walking() {
             self.run_slice();
@@ -104,6 +105,7 @@ impl Engine<'_> {
                 .min();
             due_ms.map(|due_ms| due_ms.max(tasks.last_tick_ms + TICK_MS))
         };
+        let wake_ms = wake_ms.into_iter().chain(self.server.leases.next_lapse_ms()).min();
         let wake_us = [wake_ms.map(|ms| ms.saturating_mul(1000)), blocking.next_deadline_us(), *pause_end_us]
             .into_iter()
             .flatten()
@@ -169,6 +171,7 @@ impl Server {
         let bytes = self.startup_bytes
             + store.memory_bytes()
             + self.clients.memory_bytes()
+            + self.leases.memory_bytes()
             + self.tracking.readers.memory_bytes();
         self.stats.peak_memory_bytes = self.stats.peak_memory_bytes.max(bytes);
         bytes

@@ -3,7 +3,9 @@
 use std::io::Read;
 
 use slabline_persistence::rdb::{self, Attributes, ErrorKind, Kind, Reader, Record};
-use slabline_storage::{Builder, Collection, Element, Entry, Expiry, Filter, Key, KeyHash, Repeated, Store};
+use slabline_storage::{
+    Builder, Collection, Element, Entry, Expiry, Filter, Key, KeyHash, Repeated, Store, Tag,
+};
 
 use super::filter;
 use super::stream::StreamBuilder;
@@ -36,7 +38,7 @@ struct Waiting {
     key_end: usize,
     value_end: usize,
     int: Option<i64>,
-    attributes: Attributes,
+    attributes: (Attributes, Option<Tag>),
     offset: u64,
 }
 
@@ -69,6 +71,7 @@ pub struct Loader {
     waiting: Vec<Waiting>,
     waiting_bytes: Vec<u8>,
     open: Option<Open>,
+    next_tag: Option<Tag>,
     builder: Builder,
 }
 
@@ -92,6 +95,12 @@ impl Loader {
             match reader.next_record()? {
                 Some(Record::Key(entry)) => self.take_key(entry, offset, store)?,
                 Some(Record::ResizeDb { db, keys, .. }) => self.reserve(db, keys, store),
+                Some(Record::Aux { name: rdb::Element::Bytes(super::TAG_FIELD), value }) => {
+                    self.next_tag = match stored(value) {
+                        Element::Int(tag) => Some(Tag::from_stored(tag)),
+                        Element::Bytes(_) => return Err(reader.corrupt("a tag is not a number").into()),
+                    };
+                }
                 Some(other) => on_other(other),
                 None => has_more = false,
             }
@@ -116,7 +125,7 @@ impl Loader {
         }
         let is_kept = !deadline_ms(attributes).is_some_and(|deadline_ms| store.is_past(deadline_ms));
         self.keys_expired += u64::from(!is_kept);
-        let hash = KeyHash::of(key);
+        let (hash, tag) = (KeyHash::of(key), self.next_tag.take());
         store.prefetch_bucket(hash);
         let (text, int) = match value {
             rdb::Value::Collection { kind, declared_len } => {
@@ -139,7 +148,14 @@ impl Loader {
         };
         self.keys_loaded += 1;
         if key.len() + text.len() > MAX_BATCHED_BYTES {
-            return Ok(insert_string(store, Key::prehashed(key, hash), text, int, attributes, offset)?);
+            return Ok(insert_string(
+                store,
+                Key::prehashed(key, hash),
+                text,
+                int,
+                (attributes, tag),
+                offset,
+            )?);
         }
         self.waiting_bytes.extend_from_slice(key);
         let key_end = self.waiting_bytes.len();
@@ -149,7 +165,7 @@ impl Loader {
             key_end,
             value_end: key_end + text.len(),
             int,
-            attributes,
+            attributes: (attributes, tag),
             offset,
         });
         if self.waiting.len() == BATCH_LEN {
@@ -236,7 +252,7 @@ fn insert_string(
     key: Key<'_>,
     text: &[u8],
     int: Option<i64>,
-    attributes: Attributes,
+    (attributes, tag): (Attributes, Option<Tag>),
     offset: u64,
 ) -> Result<(), rdb::Error> {
     let mut entry = store.entry(key);
@@ -250,6 +266,7 @@ fn insert_string(
         deadline_ms(attributes).into(),
     );
     entry.set_usage(attributes.idle_secs, attributes.frequency);
+    tag.into_iter().for_each(|tag| entry.set_tag(tag));
     Ok(())
 }
 

@@ -13,3 +13,6 @@ pub(crate) use load::{REPEATED_ENTRY, begin, read_items, set_string, stored};
 pub use payload::{Decoded, Payload, dump};
 pub(crate) use stream::{StreamBuilder, StreamEncoder, stored_id};
 pub use write::{begin_value, write_item, write_parts};
+
+/// The AUX field that gives the next key its [tag](slabline_storage::Tag).
+const TAG_FIELD: &[u8] = b"slabline-tag";

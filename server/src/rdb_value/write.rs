@@ -25,6 +25,9 @@ pub fn write_item<W: io::Write>(writer: &mut Writer<W>, item: Item<'_>) -> io::R
     let key = item.key();
     let attributes =
         Attributes { deadline_ms: item.deadline_ms().map(|ms| ms as u64), ..Attributes::default() };
+    if let tag @ 1.. = item.tag().to_stored() {
+        writer.aux(super::TAG_FIELD, rdb::Element::Int(tag))?;
+    }
     match item.value() {
         Value::String(Str::Int(value)) => writer.string(key, attributes, rdb::Element::Int(value)),
         Value::String(Str::Short(bytes)) => writer.string(key, attributes, rdb::Element::Bytes(bytes)),

@@ -207,7 +207,7 @@ impl Filter {
 
 impl From<Filter> for OwnedItem {
     fn from(filter: Filter) -> Self {
-        Self { contents: Object::Filter(Box::new(filter)), deadline_ms: None, stamp: None }
+        Self::of(Object::Filter(Box::new(filter)))
     }
 }
 

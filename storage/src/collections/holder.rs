@@ -110,7 +110,7 @@ impl Draft {
     }
 
     pub(super) fn finish(self) -> Option<OwnedItem> {
-        self.contents.map(|contents| OwnedItem { contents, deadline_ms: None, stamp: None })
+        self.contents.map(OwnedItem::of)
     }
 
     fn object(&mut self) -> &mut Object {

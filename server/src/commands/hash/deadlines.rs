@@ -49,11 +49,11 @@ const CONDITION_FAILED: i64 = 0;
 const CHANGED_DEADLINE: i64 = 1;
 const DELETED: i64 = 2;
 
-fn parse_deadline_ms(cx: &Context<'_>, unit: TimeUnit, amount: &[u8]) -> Outcome<i64> {
+fn parse_deadline_ms(cx: &Context<'_>, key: Key<'_>, unit: TimeUnit, amount: &[u8]) -> Outcome<i64> {
     let amount @ 0.. = crate::args::int(amount)? else {
         return Err(Error::fixed("ERR invalid expire time, must be >= 0"));
     };
-    let deadline_ms = unit.deadline_ms(amount, cx.store.now_ms());
+    let deadline_ms = unit.deadline_ms(cx, key, amount);
     deadline_ms.filter(|&ms| ms <= LATEST_DEADLINE_MS).ok_or_else(|| invalid_expire_time(cx))
 }
 
@@ -103,10 +103,11 @@ pub(super) fn log_fate(cx: &mut Context<'_>, key: Key<'_>, fate: Fate, names: &[
 
 fn parse_expire<'a>(
     cx: &Context<'_>,
+    key: Key<'_>,
     mut args: Args<'a>,
     unit: TimeUnit,
 ) -> Outcome<(i64, Condition, Fields<'a>)> {
-    let (deadline_ms, mut condition) = (parse_deadline_ms(cx, unit, args.bytes()?)?, Condition::empty());
+    let (deadline_ms, mut condition) = (parse_deadline_ms(cx, key, unit, args.bytes()?)?, Condition::empty());
     let fields = Fields::parse_among_options(args, Wording::Expire, |option, _| {
         Ok(Condition::of_option(option).map(|given| condition |= given).is_some())
     })?;
@@ -118,7 +119,7 @@ fn parse_expire<'a>(
 
 fn expire(cx: &mut Context<'_>, mut args: Args<'_>, unit: TimeUnit) -> Outcome {
     let (key, is_logging) = (args.key()?, cx.is_logging());
-    let parsed = parse_expire(cx, args, unit).map(|parsed| (Fate::at(cx, parsed.0), parsed));
+    let parsed = parse_expire(cx, key, args, unit).map(|parsed| (Fate::at(cx, parsed.0), parsed));
     let (mut hash, (fate, (deadline_ms, condition, mut fields))) = open(cx.store, key, parsed)?;
     let (mut names, mut changed) = (fields.names(), Vec::new());
     cx.reply.array(fields.len());
@@ -179,6 +180,7 @@ struct FateOption {
 impl FateOption {
     /// False if `option` is not about deadlines.
     fn take(&mut self, cx: &Context<'_>, option: &[u8], args: &mut Args<'_>) -> Outcome<bool> {
+        let key = args.key_at(1);
         let (unit, (name, expiry)) = (TimeUnit::of_option(option), self.untimed);
         if unit.is_none() && !option.eq_ignore_ascii_case(name.as_bytes()) {
             return Ok(false);
@@ -191,7 +193,7 @@ impl FateOption {
         self.given = Some(match unit {
             Some(unit) => {
                 let amount = args.next().ok_or(Error::fixed("ERR missing expire time"))?;
-                Fate::at(cx, parse_deadline_ms(cx, unit, amount)?)
+                Fate::at(cx, parse_deadline_ms(cx, key, unit, amount)?)
             }
             None => Fate::Lives(expiry),
         });

@@ -178,6 +178,8 @@ fn stats(cx: &mut Context<'_>, out: &mut Report) {
     out.field("evicted_keys", store.evicted_keys);
     out.field("evicted_clients", stats.evicted_clients);
     out.field("evicted_scripts", stats.evicted_scripts);
+    out.field("key_rule_refusals", stats.key_rule_refusals);
+    out.field("leases", cx.server.leases.count());
     out.field("keyspace_hits", store.hits);
     out.field("keyspace_misses", store.misses);
     out.field("pubsub_channels", cx.server.pubsub.registry(Topic::Channel).name_count());

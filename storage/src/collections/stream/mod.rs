@@ -279,7 +279,7 @@ impl Stream {
 
 impl From<Stream> for OwnedItem {
     fn from(stream: Stream) -> Self {
-        Self { contents: Object::Stream(Box::new(stream)), deadline_ms: None, stamp: None }
+        Self::of(Object::Stream(Box::new(stream)))
     }
 }
 
