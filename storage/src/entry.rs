@@ -140,6 +140,7 @@ impl<'a> Entry<'a> {
         range: Range<usize>,
         edit: impl FnOnce(&mut [u8]) -> T,
     ) -> Result<T, WrongType> {
+        let writes_before = self.common.journal.write_count();
         let len = match self.string()? {
             Some(Str::Int(value)) => {
                 let digits = Str::Int(value).text();
@@ -157,7 +158,9 @@ impl<'a> Entry<'a> {
                 }
             });
         }
-        Ok(self.splice(range.clone(), range.len(), edit))
+        let outcome = self.splice(range.clone(), range.len(), edit);
+        self.common.journal.count_as_one_since(writes_before);
+        Ok(outcome)
     }
 
     /// Replaces `removed` of a string with `len` bytes for `fill` to write. If the two lengths are equal,

@@ -30,9 +30,15 @@ impl Store {
         self.slack_bytes() > allowed.saturating_add(limit.saturating_sub(self.memory_bytes()))
     }
 
+    /// Stops or resumes the removal of expired keys in the background.
+    pub fn expire_only_on_access(&mut self, only_on_access: bool) {
+        self.common.expires_only_on_access = only_on_access;
+    }
+
     /// When a key may next be due to expire.
     pub fn next_expiry_ms(&self) -> Option<i64> {
-        self.keyspaces.iter().filter_map(|keyspace| keyspace.wheel.next_fire_ms()).min()
+        let due_ms = self.keyspaces.iter().filter_map(|keyspace| keyspace.wheel.next_fire_ms()).min();
+        due_ms.filter(|_| !self.common.expires_only_on_access)
     }
 
     /// Does one step of whatever is waiting. False when nothing is.
@@ -46,7 +52,7 @@ impl Store {
                 && self.within(self.next_maintained, |store| {
                     let (keyspace, common) = store.parts();
                     keyspace.hints.clear();
-                    keyspace.expire_step(common)
+                    (!common.expires_only_on_access && keyspace.expire_step(common))
                         | keyspace.rebuild_wheel_step(common)
                         | keyspace.compact_step(slack_parts, common)
                         | (keyspace.index.promote(load == Load::Idle)

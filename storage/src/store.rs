@@ -51,6 +51,7 @@ pub(crate) struct Common {
     /// Deadlines before this have passed. It is the time, except while expiry is paused.
     pub expiry_ms: i64,
     pub expiry_paused: bool,
+    pub expires_only_on_access: bool,
     pub keeps_all_keys: bool,
     pub counts_as_use: bool,
     pub created_since_tick: usize,

@@ -145,3 +145,10 @@ fn what_changes_nothing_is_not_logged() {
     );
     assert_eq!(conversation.logged(), ["select 0", "SET a a"]);
 }
+
+#[test]
+fn creating_or_lengthening_a_string_counts_as_one_change() {
+    let mut talk = crate::transcript::Conversation::new();
+    talk.play("SETBIT a 0 0\nSETBIT a 0 0\nSETBIT a 99 1\nBITFIELD b SET i5 0 0\nSETRANGE c 5 x");
+    assert!(talk.run("INFO persistence").text().contains("rdb_changes_since_last_save:4\r\n"));
+}

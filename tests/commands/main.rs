@@ -11,6 +11,7 @@ mod config;
 mod connection;
 mod counters;
 mod deadlines;
+mod debug;
 mod dispatch;
 mod dump;
 mod functions;

@@ -7,6 +7,10 @@ const FACTS: [&str; 7] = ["name", "arity", "flags", "first key", "last key", "ke
 /// How the commands begin that a Redis without modules lacks.
 const NOT_IN_REDIS: &[&str] = &["topkeys", "bf.", "cl.throttle", "lease.", "keyrule"];
 
+/// Of Redis 7.4's commands, those that Slabline lacks.
+const MISSING: &[&str] =
+    &["failover", "psync", "replconf", "replicaof", "role", "slaveof", "sync", "wait", "waitaof"];
+
 fn in_order(fact: &Reply) -> Vec<&Reply> {
     let mut items = fact.as_items().map_or_else(|| vec![fact], |items| items.iter().collect());
     items.sort();
@@ -46,4 +50,19 @@ fn every_command_has_the_arity_flags_keys_and_categories_of_redis() {
         }
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+#[test]
+fn every_command_and_subcommand_of_redis_7_4_is_there() {
+    let (slabline, redis) = (Server::start(""), Launch::peer("redis-server").start());
+    let (ours, mut theirs) = (slabline.connect().run("COMMAND LIST"), redis.connect());
+    let mut names: Vec<_> = theirs.run("COMMAND LIST").items().iter().map(Reply::text).collect();
+    names.retain(|name| {
+        let since = theirs.run(&format!("COMMAND DOCS {name}")).field(name).field("since").text();
+        since.split('.').next().unwrap().parse::<u32>().unwrap() < 8
+    });
+    assert!(names.len() > 350, "Redis lists only {names:?}");
+    names.retain(|name| !ours.items().contains(&Reply::bulk(name)));
+    names.sort();
+    assert_eq!(names, MISSING);
 }

@@ -2,6 +2,7 @@
 
 mod applications;
 mod command_info;
+mod debug;
 mod differential;
 mod exporter;
 mod filters;

@@ -17,9 +17,13 @@ pub const FAMILY: Family = Family { group: "generic", categories: category::KEYS
     row("dump", 2, READ, dump).keys(&[key(1, RO | ACCESS)]).tips(&["nondeterministic_output"])
         .doc("2.6.0", "key", "Returns a value as a payload for RESTORE, here or in Redis."),
     row("restore", -4, WRITE | GROWS, restore).keys(&[key(1, OW | UPDATE)]).acl(category::DANGEROUS)
-        .doc("2.6.0", "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
-            "Creates a key from the payload of a DUMP."),
+        .doc("2.6.0", RESTORE_SYNTAX, "Creates a key from the payload of a DUMP."),
+    row("restore-asking", -4, WRITE | GROWS | ASKING, restore).keys(&[key(1, OW | UPDATE)]).acl(category::DANGEROUS)
+        .doc("3.0.0", RESTORE_SYNTAX, "RESTORE, as a cluster node's MIGRATE sends it."),
 ]};
+
+const RESTORE_SYNTAX: &str =
+    "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]";
 
 const NAME_TAKEN: Error = Error::fixed("BUSYKEY Target key name already exists.");
 const BAD_TTL: Error = Error::fixed("ERR Invalid TTL value, must be >= 0");

@@ -15,6 +15,7 @@ mod connection;
 mod counter;
 mod database;
 mod deadline;
+mod debug;
 mod dump;
 mod expire;
 mod function;
@@ -32,6 +33,7 @@ mod list;
 mod list_search;
 mod memory;
 mod migrate;
+mod module;
 mod object;
 mod persistence;
 mod pubsub;
@@ -111,6 +113,8 @@ pub static FAMILIES: &[Family] = &[
     latency::FAMILY,
     topkeys::FAMILY,
     command::FAMILY,
+    debug::FAMILY,
+    module::FAMILY,
     cluster::FAMILY,
 ];
 

@@ -16,7 +16,7 @@ use crate::engine::{Engine, Gates, Replayer, Server};
 use crate::rdb_value::{Loader, same_data};
 use crate::scripting::Policy;
 
-type Loaded<T = ()> = Result<T, Box<dyn Error>>;
+pub(super) type Loaded<T = ()> = Result<T, Box<dyn Error>>;
 
 /// A small data set is loaded before any client is answered.
 const FIRST_SLICE: Duration = Duration::from_millis(100);
@@ -55,7 +55,7 @@ impl Load {
     }
 
     /// False at the end.
-    fn step(&mut self, engine: &mut Engine<'_>) -> Loaded<bool> {
+    pub(super) fn step(&mut self, engine: &mut Engine<'_>) -> Loaded<bool> {
         match &mut self.source {
             Source::Nothing => Ok(false),
             Source::Snapshot(reader, path) => {
@@ -122,8 +122,16 @@ impl Engine<'_> {
     pub fn begin_loading(&mut self) -> Loaded {
         let Server { config, durability, .. } = &mut *self.server;
         durability.claim(config, access_for(config))?;
+        let plan = recovery::plan(&durability.disk, &names(config), config.appendonly)?;
+        self.server.durability.load = Some(Box::new(self.open_load(plan)?));
+        self.server.gates |= Gates::LOADING;
+        self.load_for(FIRST_SLICE)
+    }
+
+    pub(super) fn open_load(&mut self, plan: Plan) -> Loaded<Load> {
+        let Server { config, durability, .. } = &*self.server;
         let (disk, names) = (&durability.disk, names(config));
-        let (source, total_bytes) = match recovery::plan(disk, &names, config.appendonly)? {
+        let (source, total_bytes) = match plan {
             Plan::Nothing => (Source::Nothing, 0),
             Plan::Snapshot => {
                 let path = names.snapshot_path();
@@ -149,10 +157,7 @@ impl Engine<'_> {
         };
         let (mut loader, now) = (Loader::default(), Instant::now());
         loader.max_keys_hint = (total_bytes / MIN_KEY_BYTES) as _;
-        durability.load =
-            Some(Box::new(Load { source, loader, total_bytes, started: now, last_report: now }));
-        self.server.gates |= Gates::LOADING;
-        self.load_for(FIRST_SLICE)
+        Ok(Load { source, loader, total_bytes, started: now, last_report: now })
     }
 
     pub(super) fn continue_loading(&mut self) {

@@ -4,6 +4,7 @@
 //! other than switching the log off and stopping.
 
 mod load;
+mod reload;
 mod save;
 mod snapshot_job;
 mod staging;
@@ -13,6 +14,7 @@ use std::io;
 use std::sync::Arc;
 
 use load::Load;
+pub use reload::Reload;
 pub use save::{History, Purpose, Shutdown};
 use slabline_persistence::Names;
 use slabline_persistence::disk::{Access, Disk, FolderLock};

@@ -205,7 +205,7 @@ impl Engine<'_> {
     }
 
     /// Waits for the running job.
-    fn finish_job(&mut self) -> io::Result<()> {
+    pub(super) fn finish_job(&mut self) -> io::Result<()> {
         let Some(job) = self.server.durability.job.take() else { return Ok(()) };
         let (purpose, write_count, is_aborted) = (job.purpose, job.write_count, job.is_aborted());
         let outcome = job.finish(self.store);

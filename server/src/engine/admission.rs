@@ -44,7 +44,7 @@ pub(super) enum Verdict {
     Postpone,
 }
 
-const LOADING: Error = Error::fixed("LOADING Redis is loading the dataset in memory");
+pub const LOADING: Error = Error::fixed("LOADING Redis is loading the dataset in memory");
 const BUSY_SCRIPT: Error =
     Error::fixed("BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
 const BUSY_FUNCTION: Error =

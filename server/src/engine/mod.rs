@@ -31,7 +31,7 @@ mod tracking;
 mod transaction;
 mod turn;
 
-pub use admission::{Busy, Gates};
+pub use admission::{Busy, Gates, LOADING};
 pub use blocking::Wait;
 pub use client::{Client, Mode, Peer, Service, Session};
 pub use clients::{ClientKey, Clients};

@@ -83,7 +83,8 @@ pub fn same_data(a: &mut Store, b: &mut Store) -> bool {
     store_digest(a, now_ms) == store_digest(b, now_ms)
 }
 
-fn store_digest(store: &mut Store, now_ms: i64) -> u128 {
+/// Zero if no key lives at `now_ms`.
+pub fn store_digest(store: &mut Store, now_ms: i64) -> u128 {
     let mut sum = 0u128;
     for db in 0..store.databases() {
         store.within(db, |store| {

@@ -8,6 +8,7 @@ mod failing_disk;
 mod filters;
 mod fixtures;
 mod kills;
+mod reloading;
 mod saving;
 
 use slabline_test_support::data::{Contents, fill, fill_field_deadlines};

@@ -38,7 +38,7 @@ fn server(cx: &mut Context<'_>, out: &mut Report) {
     out.field("process_id", std::process::id());
     out.field("process_supervised", "no");
     out.field("run_id", &server.run_id);
-    out.field("tcp_port", server.config.port);
+    out.field("tcp_port", if server.config.port == 0 { server.config.tls.port } else { server.config.port });
     out.field("server_time_usec", server.now_us);
     out.field("uptime_in_seconds", uptime_secs);
     out.field("uptime_in_days", uptime_secs / (24 * 60 * 60));
@@ -184,6 +184,7 @@ fn stats(cx: &mut Context<'_>, out: &mut Report) {
     out.field("keyspace_misses", store.misses);
     out.field("pubsub_channels", cx.server.pubsub.registry(Topic::Channel).name_count());
     out.field("pubsub_patterns", cx.server.pubsub.registry(Topic::Pattern).name_count());
+    out.field("migrate_cached_sockets", 0);
     out.field("pubsubshard_channels", cx.server.pubsub.registry(Topic::Shard).name_count());
     out.field("latest_fork_usec", 0);
     out.field("total_forks", 0);
