@@ -4,12 +4,15 @@
 //! the numbers that it drew, and patches them in before it writes or checks.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use mio::net::TcpStream;
+use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
-use slabline_test_support::PATIENCE;
+use slabline_test_support::tls::Wire;
+use slabline_test_support::{PATIENCE, TlsSite};
 
 use crate::script::{Batch, Digits, Numbers, Order, Space};
 use crate::server::Server;
@@ -22,6 +25,7 @@ pub struct Traffic {
     /// Commands in a batch, rounded to whole passes over the script.
     pub depth: usize,
     pub resp3: bool,
+    pub tls: bool,
     pub order: Order,
 }
 
@@ -41,7 +45,7 @@ pub struct Tally {
 }
 
 struct Connection {
-    stream: TcpStream,
+    stream: Wire<TcpStream>,
     draws: Vec<Digits>,
     bytes_sent: usize,
     /// When the batch in flight was begun.
@@ -61,9 +65,14 @@ impl Load {
     pub fn connect(server: &Server, script: &str, space: &Space, traffic: Traffic) -> Result<Self> {
         let passes = (traffic.depth / Batch::compile(script, space, 1, false)?.commands).max(1);
         let poll = Poll::new()?;
+        let site = traffic.tls.then(|| server.serve_tls()).transpose()?;
         let connect = |index| {
-            let mut stream = open(server, traffic.resp3)?;
-            poll.registry().register(&mut stream, Token(index), Interest::READABLE | Interest::WRITABLE)?;
+            let stream = greet(server, traffic.resp3, site)?;
+            poll.registry().register(
+                &mut SourceFd(&stream.socket().as_raw_fd()),
+                Token(index),
+                Interest::READABLE | Interest::WRITABLE,
+            )?;
             Ok(Connection {
                 stream,
                 draws: vec![],
@@ -138,22 +147,28 @@ impl Load {
             let Some(written) = unless_blocked(connection.stream.write(unsent))? else { break };
             connection.bytes_sent += written;
         }
+        unless_blocked(connection.stream.flush())?;
         Ok(())
     }
 }
 
+pub fn open(server: &Server) -> Result<mio::net::TcpStream> {
+    Ok(mio::net::TcpStream::from_std(greet(server, false, None)?.socket().try_clone()?))
+}
+
 /// Waits for the server's first answer, which keeps thousands of connections from overflowing its backlog.
-pub fn open(server: &Server, resp3: bool) -> Result<TcpStream> {
-    let mut stream = std::net::TcpStream::connect(server.port.address())?;
-    stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+fn greet(server: &Server, resp3: bool, tls: Option<&TlsSite>) -> Result<Wire<TcpStream>> {
+    let socket = TcpStream::connect(tls.map_or(&server.port, |site| &site.port).address())?;
+    socket.set_nodelay(true)?;
+    socket.set_read_timeout(Some(PATIENCE))?;
+    let mut stream = Wire::new(socket, tls.map(TlsSite::settings));
     let greeting = if resp3 { "HELLO 3 => <array>" } else { "PING => +PONG" };
     let mut batch = Batch::compile(greeting, &Space::default(), 1, resp3)?;
     stream.write_all(batch.request.patch(&[]))?;
     let greeted = receive(&mut stream, &mut [0; 1024], &mut batch, &[], &mut Verifier::default())?;
     ensure!(greeted, "the server did not answer a new connection");
-    stream.set_nonblocking(true)?;
-    Ok(TcpStream::from_std(stream))
+    stream.socket().set_nonblocking(true)?;
+    Ok(stream)
 }
 
 /// Reads and checks what has arrived, and returns whether that completes the batch.
@@ -189,8 +204,13 @@ pub fn cover(server: &Server, script: &str, space: &Space) -> Result<()> {
     // A divisor of the total, so that the last batch ends on the last number.
     let candidates = 1..=(BATCH_BYTES / pass.request.len()).min(total_passes);
     let passes = candidates.rev().find(|&passes| total_passes.is_multiple_of(passes)).unwrap_or(1);
-    let traffic =
-        Traffic { connections: 1, depth: passes * pass.commands, resp3: false, order: Order::Counting };
+    let traffic = Traffic {
+        connections: 1,
+        depth: passes * pass.commands,
+        resp3: false,
+        tls: false,
+        order: Order::Counting,
+    };
     let mut load = Load::connect(server, script, space, traffic)?;
     load.run(Until::Covered).map(drop).with_context(|| format!("`{script}`"))
 }

@@ -5,12 +5,13 @@ use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
-use slabline_test_support::{Client, PATIENCE, Port, Reply, encode};
+use slabline_test_support::{Client, PATIENCE, Port, Reply, TlsSite, encode};
 use tempfile::TempDir;
 
 use crate::process::Process;
@@ -49,6 +50,7 @@ pub struct Server {
     pub program: Program,
     pub port: Port,
     arguments: Vec<String>,
+    tls: OnceLock<TlsSite>,
     child: Child,
     folder: TempDir,
 }
@@ -65,7 +67,8 @@ impl Server {
 
         let folder = TempDir::with_prefix("slabline-bench-")?;
         let child = program.spawn(&arguments, folder.path())?;
-        let mut server = Self { program: program.clone(), port, arguments, child, folder };
+        let mut server =
+            Self { program: program.clone(), port, arguments, tls: OnceLock::new(), child, folder };
         server.wait_until_serving()?;
         Ok(server)
     }
@@ -87,6 +90,19 @@ impl Server {
         let group = Pid::from_child(&self.child);
         kill_process_group(group, Signal::STOP)?;
         Ok(Suspension(group))
+    }
+
+    /// Opens a TLS port, unless one is open.
+    pub fn serve_tls(&self) -> Result<&TlsSite> {
+        if let Some(site) = self.tls.get() {
+            return Ok(site);
+        }
+        let site = self.tls.get_or_init(TlsSite::reserve);
+        site.files().try_for_each(|(name, content)| fs::write(self.folder.path().join(name), content))?;
+        let port = site.port.to_string();
+        let mut request = vec!["CONFIG", "SET", "tls-port", &port];
+        request.extend(TlsSite::DIRECTIVES.into_iter().flat_map(<[_; 2]>::from));
+        self.call(&request).map(|_| site)
     }
 
     pub fn client(&self) -> Result<Client> {

@@ -74,7 +74,7 @@ pub struct Row {
 
 /// A row of 50 connections at depth 64, in RESP2, on random keys.
 pub fn row(name: impl Into<String>, data: Data, script: &'static str) -> Row {
-    let traffic = Traffic { connections: 50, depth: 64, resp3: false, order: Order::Random };
+    let traffic = Traffic { connections: 50, depth: 64, resp3: false, tls: false, order: Order::Random };
     Row { name: name.into(), data, script, peer_script: script, traffic }
 }
 
@@ -96,6 +96,11 @@ impl Row {
 
     pub fn resp3(mut self) -> Self {
         self.traffic.resp3 = true;
+        self
+    }
+
+    pub fn over_tls(mut self) -> Self {
+        self.traffic.tls = true;
         self
     }
 

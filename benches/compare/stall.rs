@@ -57,7 +57,7 @@ impl Party {
     pub fn connect(server: &Server, script: &str, space: &Space, order: Order) -> Result<Self> {
         let batch = Batch::compile(script, space, 1, false)?;
         Ok(Self {
-            stream: open(server, false)?,
+            stream: open(server)?,
             passes_left: if order == Order::Counting { batch.repeats_to_cover() } else { u64::MAX },
             batch,
             numbers: Numbers::new(order),
@@ -136,7 +136,7 @@ pub struct Findings {
 
 impl Watch {
     pub fn new(server: &Server, writer: Option<Party>) -> Result<Self> {
-        let bystander = Bystander { stream: open(server, false)?, asked: None, worst_wait: Duration::ZERO };
+        let bystander = Bystander { stream: open(server)?, asked: None, worst_wait: Duration::ZERO };
         Ok(Self { bystander, writer, admin: server.client()?, input: vec![0; PIECE_BYTES] })
     }
 

@@ -32,6 +32,13 @@ pub fn allow_clients(clients: usize) -> usize {
     allowed.min(wanted).saturating_sub(RESERVED_DESCRIPTORS).max(1) as usize
 }
 
+pub fn group_id(name: &[u8]) -> Option<u32> {
+    let name = std::ffi::CString::new(name).ok()?;
+    // SAFETY: `name` ends in a zero. The entry stays valid until the next such call, and only the loop's
+    // thread makes them.
+    unsafe { libc::getgrnam(name.as_ptr()).as_ref().map(|group| group.gr_gid) }
+}
+
 pub fn physical_memory_bytes() -> usize {
     // SAFETY: `sysconf` only reads a number.
     let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };

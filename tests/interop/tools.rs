@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use slabline_test_support::{Process, Reply, Server, encode, peer_binary, wait_until};
+use slabline_test_support::{Process, Reply, Server, TlsSite, encode, peer_binary, wait_until};
 
 fn tool(name: &str, server: &Server, args: &str) -> Command {
     let mut command = Command::new(peer_binary(name));
@@ -150,5 +150,22 @@ fn benchmark_runs_its_string_tests() {
         let tests: Vec<_> = output.lines().skip(1).filter_map(|row| row.split('"').nth(1)).collect();
         assert_eq!(tests, ["PING_INLINE", "PING_MBULK", "SET", "GET", "INCR", "MSET (10 keys)"]);
         assert_eq!(server.connect().run("GET counter:__rand_int__"), Reply::bulk("3200"));
+    }
+}
+
+#[test]
+fn cli_and_benchmark_work_over_tls() {
+    let (site, server) = TlsSite::start("");
+    let run = |name, args: &str| {
+        let tls = format!("-p {} --tls --cacert ca.crt --cert server.crt --key server.key {args}", site.port);
+        output_of(tool(name, &server, &tls).current_dir(server.folder()))
+    };
+    for (protocol, count) in [("TLSv1.2", 3200), ("TLSv1.3", 6400)] {
+        server.connect().ok(&format!("CONFIG SET tls-protocols {protocol}"));
+        run("redis-benchmark", "-t set,get,incr -n 3200 -c 10 -P 16 --csv");
+        assert_eq!(run("redis-cli", "GET counter:__rand_int__"), format!("{count}\n"));
+        run("redis-benchmark", "-t set,get -n 20 -c 2 -d 500000 --csv");
+        server.connect().ok(&format!("SET large {}", "x".repeat(500_000)));
+        assert_eq!(run("redis-cli", "GET large").len(), 500_001);
     }
 }

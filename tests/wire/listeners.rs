@@ -3,7 +3,8 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::net::{Ipv6Addr, TcpListener};
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::process::Command;
 
 use slabline_test_support::{Client, Launch, Port, Reply, Server, Signal, wait_for};
 
@@ -52,6 +53,20 @@ fn the_unix_socket_gets_its_permissions_and_is_removed_on_stop() {
     server.signal(Signal::TERM);
     server.wait_for_exit();
     assert!(!path.exists());
+}
+
+#[test]
+fn the_unix_socket_gets_its_group() {
+    let id = |option| String::from_utf8(Command::new("id").arg(option).output().unwrap().stdout).unwrap();
+    // Only root may give a file to a group that it is not in.
+    let is_root = id("-u").trim() == "0";
+    let (name, number) = if is_root { ("daemon".into(), "1".into()) } else { (id("-gn"), id("-g")) };
+    let server = Server::start(&format!("--unixsocket socket --unixsocketgroup {name}"));
+    connect_unix(&server).ping();
+    assert_eq!(fs::metadata(server.folder().join("socket")).unwrap().gid().to_string(), number.trim());
+
+    let message = Launch::slabline().config("unixsocket socket\nunixsocketgroup no-such-group\n").refused();
+    assert!(message.contains("no group 'no-such-group'"), "{message}");
 }
 
 #[test]

@@ -23,6 +23,7 @@ mod scripts;
 #[cfg(target_os = "linux")]
 mod slow_readers;
 mod slowlog;
+mod tls;
 
 const KB: usize = 1 << 10;
 const MB: usize = 1 << 20;

@@ -103,3 +103,18 @@ fn a_target_that_is_down_silent_or_no_redis_costs_no_key() {
     });
     assert_eq!(client.run("GET k"), Reply::bulk("v"));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_connection_comes_from_bind_source_addr() {
+    let (source, target) = (Server::start("--bind-source-addr 127.0.0.2"), Server::start(""));
+    let (mut client, mut monitor) = (source.connect(), target.connect());
+    monitor.ok("MONITOR");
+    client.ok("SET k v");
+    assert_eq!(migrate(&mut client, target.port(), "0", "COPY KEYS k"), Reply::status("OK"));
+    assert!(format!("{:?}", monitor.read()).contains(" 127.0.0.2:"));
+
+    client.ok("CONFIG SET bind-source-addr ::1");
+    assert!(migrate(&mut client, target.port(), "1", "KEYS k").is_error());
+    assert_eq!(client.run("EXISTS k").int(), 1);
+}

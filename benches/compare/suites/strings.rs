@@ -22,7 +22,7 @@ const FULL_CACHE: Data = Data {
     ..strings(1_500_000, 100)
 };
 
-fn get_and_set(label: &str, data: Data, connections: usize, depth: usize) -> [Row; 2] {
+pub fn get_and_set(label: &str, data: Data, connections: usize, depth: usize) -> [Row; 2] {
     [("GET", GET), ("SET", SET)].map(|(command, script)| {
         row(format!("{command} {label}"), data, script).connections(connections).depth(depth)
     })

@@ -11,6 +11,8 @@ use slabline_storage::parse_int;
 use socket2::SockRef;
 
 use super::prelude::*;
+use crate::config::Config;
+use crate::net::socket_towards;
 use crate::rdb_value;
 
 const MOVED: u32 = RW | ACCESS | DELETE;
@@ -96,7 +98,7 @@ fn migrate(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     }
 
     let timeout_ms = if timeout_ms > 0 { timeout_ms.min(i32::MAX.into()) as u64 } else { DEFAULT_TIMEOUT_MS };
-    let mut target = Target::connect(host, port, Duration::from_millis(timeout_ms))?;
+    let mut target = Target::connect(host, port, Duration::from_millis(timeout_ms), &cx.server.config)?;
     target.enter(&request[options.credentials], db)?;
     for &key in &keys {
         let (now_ms, compresses) = (cx.store.now_ms(), cx.server.config.rdbcompression);
@@ -132,14 +134,19 @@ struct Target {
 }
 
 impl Target {
-    fn connect(host: &[u8], port: &[u8], timeout: Duration) -> Outcome<Self> {
+    fn connect(host: &[u8], port: &[u8], timeout: Duration, config: &Config) -> Outcome<Self> {
         let port = parse_int(port).and_then(|port| u16::try_from(port).ok()).ok_or(CANNOT_WRITE)?;
         let addresses = (&*String::from_utf8_lossy(host), port)
             .to_socket_addrs()
             .map_err(|error| Error::new(format!("ERR Can't connect to target node: {error}")))?;
         let mut failure = CANNOT_CONNECT;
         for address in addresses {
-            match TcpStream::connect_timeout(&address, timeout).and_then(|stream| Self::over(stream, timeout))
+            let socket = socket_towards(address, config)
+                .map_err(|error| Error::new(format!("ERR Can't connect to target node: {error}")));
+            let Ok(socket) = socket.map_err(|error| failure = error) else { continue };
+            match socket
+                .connect_timeout(&address.into(), timeout)
+                .and_then(|()| Self::over(socket.into(), timeout))
             {
                 Ok(target) => return Ok(target),
                 Err(error) if error.kind() == io::ErrorKind::TimedOut => failure = CANNOT_CONNECT,

@@ -90,8 +90,9 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("tcp-keepalive", INT, field!(tcp_keepalive_secs),
         "Seconds of silence before TCP checks that a client is still there; 0 for never."),
     working("timeout", INT, field!(timeout_secs), "Seconds after which an idle client is closed; 0 for never."),
-    coming("unixsocketgroup", Text, EMPTY, "The group that owns the Unix socket.").with(IMMUTABLE).with(HIDDEN),
-    coming("bind-source-addr", Text, EMPTY, "The local address of outgoing connections."),
+    working("unixsocketgroup", Text, field!(unixsocketgroup), "The name of the group that owns the Unix socket.")
+        .with(IMMUTABLE).with(HIDDEN),
+    working("bind-source-addr", Text, field!(bind_source_addr), "The local address of outgoing connections."),
     coming("socket-mark-id", Integer(0, u32::MAX as i64), ZERO, "A firewall mark for the listeners.").with(IMMUTABLE),
 ]),
 ("Security", &[
@@ -110,7 +111,9 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("acl-pubsub-default", OneOf(ChannelDefault::NAMES), field!(acl_pubsub_default),
         "Whether a new user starts with every channel or none."),
     working("acllog-max-len", LONG, field!(acllog_max_len), "How many entries ACL LOG keeps."),
-    coming("hide-user-data-from-log", YesNo, NO, "Keep keys and values out of the log."),
+    inert("hide-user-data-from-log", YesNo, NO,
+        "Redis keeps keys and values out of its reports. Slabline logs them only to say where a file is damaged, \
+         or when a script or DEBUG LOG asks."),
 ]),
 ("Process and log", &[
     working("include", Text, EMPTY,
@@ -233,7 +236,8 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     inert("rdbchecksum", YesNo, YES, "Redis can leave the checksum out of snapshots.").with(IMMUTABLE),
     working("stop-writes-on-bgsave-error", YesNo, field!(stop_writes_on_bgsave_error),
         "Refuse writes while snapshots are failing."),
-    coming("sanitize-dump-payload", OneOf(&["no", "yes", "clients"]), NO, "When to check loaded values in depth."),
+    inert("sanitize-dump-payload", OneOf(&["no", "yes", "clients"]), NO,
+        "When Redis checks loaded values in depth. Slabline always does."),
     inert("rdb-version-check", OneOf(&["strict", "relaxed"]), Kept("strict"),
         "Whether to try a snapshot of an unknown version.").with(HIDDEN),
     working("appendonly", YesNo, field!(appendonly), "Log every write, and replay the log at start-up."),
@@ -303,7 +307,7 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("tls-prefer-server-ciphers", YesNo, tls!(prefer_server_ciphers), "Choose a cipher by the server's order, not the client's."),
     inert("tls-dh-params-file", Text, EMPTY, "Parameters for finite-field Diffie-Hellman."),
     working("tls-session-caching", YesNo, tls!(session_caching), "Let clients resume sessions."),
-    working("tls-session-cache-size", INT, tls!(session_cache_size), "How many sessions to remember."),
+    working("tls-session-cache-size", INT, tls!(session_cache_size), "How many sessions to remember, up to 262144; 0 means that many."),
     inert("tls-session-cache-timeout", INT, Kept("300"), "Seconds to remember a session."),
     coming("tls-auto-reload-interval", INT, ZERO, "Seconds between checks for new certificates.").with(HIDDEN),
 ]),

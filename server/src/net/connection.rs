@@ -154,6 +154,8 @@ impl Connection {
         };
         let len = received.len;
         self.input_ended = received.has_ended;
+        // TLS can end without the socket ending.
+        self.peer_closed |= received.has_ended;
         self.readable = !received.has_ended && (received.has_more || self.peer_closed);
         server.stats.reads += 1;
         server.stats.bytes_received += len as u64;

@@ -138,6 +138,12 @@ impl Listeners {
         }
         let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
         socket.bind(&SockAddr::unix(path)?)?;
+        if !config.unixsocketgroup.is_empty() {
+            let unknown =
+                || io::Error::other(format!("there is no group '{}'", config.unixsocketgroup.escape_ascii()));
+            let group = crate::system::group_id(&config.unixsocketgroup).ok_or_else(unknown)?;
+            std::os::unix::fs::chown(path, None, Some(group))?;
+        }
         if config.unixsocketperm != 0 {
             fs::set_permissions(path, Permissions::from_mode(config.unixsocketperm))?;
         }

@@ -2,6 +2,10 @@
 
 mod connection;
 mod listeners;
+mod outgoing;
+#[cfg(test)]
+mod tests;
+mod tls_files;
 mod tls_setup;
 mod transport;
 
@@ -17,6 +21,7 @@ use listeners::Accepted;
 pub use listeners::Listeners;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
+pub use outgoing::socket_towards;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook_mio::v1_0::Signals;
 use slabline_persistence::disk::LocalDisk;
@@ -137,6 +142,7 @@ impl Sockets for Network {
     fn serve_while_busy(&mut self, store: &mut Store, server: &mut Server) {
         if self.poll(Some(Duration::ZERO), store, server).is_ok() {
             self.serve_ready(store, server);
+            self.serve_handshakes(store, server);
         }
     }
 }

@@ -1,24 +1,24 @@
 //! Turns the `tls-*` directives and their files into what `rustls` needs.
 
 use std::error::Error;
-use std::fs;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::{NoServerSessionStorage, ServerSessionMemoryCache, WebPkiClientVerifier};
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
-    ClientConfig, DigitallySignedStruct, InconsistentKeys, RootCertStore, ServerConfig, SignatureScheme,
-    SupportedCipherSuite, SupportedProtocolVersion, version,
+    ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme, SupportedCipherSuite,
+    SupportedProtocolVersion, version,
 };
 
+use super::tls_files::Files;
 use crate::config::{ClientCertificates, Config, TlsConfig};
 
-type Setup<T> = Result<T, Box<dyn Error>>;
+pub type Setup<T> = Result<T, Box<dyn Error>>;
+
+/// The cache's table is allocated whole.
+const MAX_CACHED_SESSIONS: usize = 1 << 18;
 
 /// Connections keep what they began with, so new files replace these without disturbing them.
 #[derive(Clone, Default)]
@@ -39,30 +39,34 @@ impl TlsSetup {
 }
 
 fn server_config(tls: &TlsConfig, files: Files<'_>) -> Setup<ServerConfig> {
-    let provider = Arc::new(provider(tls));
-    let verifier = |files: Files<'_>| -> Setup<_> {
-        Ok(WebPkiClientVerifier::builder_with_provider(files.authorities(tls)?.into(), provider.clone()))
+    let provider = Arc::new(provider(tls)?);
+    let identity = files.identity(&tls.cert_file, &tls.key_file, &tls.key_file_pass, &provider)?;
+    let verifier = || -> Setup<_> {
+        let builder =
+            WebPkiClientVerifier::builder_with_provider(files.authorities(tls)?.into(), provider.clone());
+        // As in Redis, the authorities go unnamed: a system's whole list would swell each handshake.
+        Ok(builder.clear_root_hint_subjects())
     };
     let verifier = match tls.auth_clients {
         ClientCertificates::Ignored => WebPkiClientVerifier::no_client_auth(),
-        ClientCertificates::Required => verifier(files)?.build()?,
-        ClientCertificates::Optional => verifier(files)?.allow_unauthenticated().build()?,
+        ClientCertificates::Required => verifier()?.build()?,
+        ClientCertificates::Optional => verifier()?.allow_unauthenticated().build()?,
     };
-    let identity = files.identity(&tls.cert_file, &tls.key_file, &tls.key_file_pass, &provider)?;
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_protocol_versions(&versions(tls)?)?
         .with_client_cert_verifier(verifier)
         .with_cert_resolver(identity);
     config.ignore_client_order = tls.prefer_server_ciphers;
     config.session_storage = match tls.session_cache_size {
-        size @ 1.. if tls.session_caching => ServerSessionMemoryCache::new(size),
-        _ => Arc::new(NoServerSessionStorage {}),
+        _ if !tls.session_caching => Arc::new(NoServerSessionStorage {}),
+        size @ 1..MAX_CACHED_SESSIONS => ServerSessionMemoryCache::new(size),
+        _ => ServerSessionMemoryCache::new(MAX_CACHED_SESSIONS),
     };
     Ok(config)
 }
 
 fn client_config(tls: &TlsConfig, files: Files<'_>) -> Setup<ClientConfig> {
-    let provider = Arc::new(provider(tls));
+    let provider = Arc::new(provider(tls)?);
     let verifier = SignedByAuthority(files.authorities(tls)?, provider.signature_verification_algorithms);
     let identity = if tls.client_cert_file.is_some() {
         files.identity(&tls.client_cert_file, &tls.client_key_file, &tls.client_key_file_pass, &provider)?
@@ -78,24 +82,41 @@ fn client_config(tls: &TlsConfig, files: Files<'_>) -> Setup<ClientConfig> {
 
 /// Versions before 1.2 may be listed, but are never spoken.
 fn versions(tls: &TlsConfig) -> Setup<Vec<&'static SupportedProtocolVersion>> {
+    const EXPECTED: &str = "tls-protocols takes TLSv1.2 and TLSv1.3";
     let listed = String::from_utf8_lossy(&tls.protocols).to_ascii_lowercase();
+    if listed.trim().is_empty() {
+        return Ok(rustls::DEFAULT_VERSIONS.to_vec());
+    }
     let mut versions = Vec::new();
     for name in listed.split_ascii_whitespace() {
         match name {
             "tlsv1" | "tlsv1.1" => {}
             "tlsv1.2" => versions.push(&version::TLS12),
             "tlsv1.3" => versions.push(&version::TLS13),
-            _ => return Err("tls-protocols takes TLSv1.2 and TLSv1.3".into()),
+            _ => return Err(EXPECTED.into()),
         }
     }
-    Ok(if listed.trim().is_empty() { rustls::DEFAULT_VERSIONS.to_vec() } else { versions })
+    if versions.is_empty() { Err(EXPECTED.into()) } else { Ok(versions) }
 }
 
-fn provider(tls: &TlsConfig) -> CryptoProvider {
-    let mut provider = crypto::aws_lc_rs::default_provider();
-    let (old, new) = provider.cipher_suites.iter().partition(|suite| suite.tls13().is_none());
-    provider.cipher_suites = [chosen(new, &tls.ciphersuites), chosen(old, &tls.ciphers)].concat();
-    provider
+fn provider(tls: &TlsConfig) -> Setup<CryptoProvider> {
+    let (mut provider, spoken) = (crypto::aws_lc_rs::default_provider(), versions(tls)?);
+    let known = std::mem::take(&mut provider.cipher_suites);
+    let lists = [
+        (&version::TLS13, "tls-ciphersuites", &tls.ciphersuites),
+        (&version::TLS12, "tls-ciphers", &tls.ciphers),
+    ];
+    for (version, directive, list) in lists.into_iter().filter(|(version, ..)| spoken.contains(version)) {
+        let suites = chosen(known.iter().filter(|suite| suite.version() == version).copied().collect(), list);
+        if suites.is_empty() {
+            return Err(format!(
+                "{directive} allows none of the ciphers that Slabline has: AES-GCM and ChaCha20, with ECDHE"
+            )
+            .into());
+        }
+        provider.cipher_suites.extend(suites);
+    }
+    Ok(provider)
 }
 
 /// The suites that a list in OpenSSL's notation names, in its order.
@@ -135,85 +156,6 @@ fn describes(word: &str, suite: &SupportedCipherSuite) -> bool {
         }
         _ => word == name,
     }
-}
-
-/// Relative paths start from this folder.
-#[derive(Clone, Copy)]
-struct Files<'a>(&'a Path);
-
-impl Files<'_> {
-    fn read<T>(self, path: &Path, decode: impl FnOnce(&[u8]) -> Setup<T>) -> Setup<T> {
-        let path = self.0.join(path);
-        let decoded = fs::read(&path)
-            .map_err(Into::into)
-            .and_then(|text| decode(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text)));
-        decoded.map_err(|error| format!("{}: {error}", path.display()).into())
-    }
-
-    fn certificates(self, path: &Path) -> Setup<Vec<CertificateDer<'static>>> {
-        self.read(path, |text| {
-            let found = CertificateDer::pem_slice_iter(text).collect::<Result<Vec<_>, _>>()?;
-            if found.is_empty() { Err("it holds no certificate in PEM".into()) } else { Ok(found) }
-        })
-    }
-
-    fn authorities(self, tls: &TlsConfig) -> Setup<RootCertStore> {
-        let mut authorities = RootCertStore::empty();
-        if let Some(file) = &tls.ca_cert_file {
-            authorities.add_parsable_certificates(self.certificates(file)?);
-        }
-        if let Some(folder) = &tls.ca_cert_dir {
-            let entries = fs::read_dir(self.0.join(folder));
-            for entry in entries.map_err(|error| format!("{}: {error}", folder.display()))? {
-                // Such a folder often holds other files too.
-                authorities.add_parsable_certificates(self.certificates(&entry?.path()).unwrap_or_default());
-            }
-        }
-        if authorities.is_empty() {
-            return Err("tls-auth-clients and tls-replication need an authority to trust: \
-                        set tls-ca-cert-file or tls-ca-cert-dir"
-                .into());
-        }
-        Ok(authorities)
-    }
-
-    fn identity(
-        self,
-        chain: &Option<PathBuf>,
-        key: &Option<PathBuf>,
-        passphrase: &[u8],
-        provider: &CryptoProvider,
-    ) -> Setup<Arc<SingleCertAndKey>> {
-        let (Some(chain), Some(key)) = (chain, key) else {
-            return Err("TLS needs a certificate and its key: set tls-cert-file and tls-key-file".into());
-        };
-        let signer =
-            |text: &[u8]| Ok(provider.key_provider.load_private_key(private_key(text, passphrase)?)?);
-        let identity = CertifiedKey::new(self.certificates(chain)?, self.read(key, signer)?);
-        // Whether the certificate is otherwise good is for the other end to say.
-        if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
-            return Err(format!("{} is not the key of {}", key.display(), chain.display()).into());
-        }
-        Ok(Arc::new(identity.into()))
-    }
-}
-
-fn private_key(text: &[u8], passphrase: &[u8]) -> Setup<PrivateKeyDer<'static>> {
-    const BEGIN: &str = "-----BEGIN ENCRYPTED PRIVATE KEY-----";
-    const END: &str = "-----END ENCRYPTED PRIVATE KEY-----";
-    let text = String::from_utf8_lossy(text);
-    if text.contains("Proc-Type: 4,ENCRYPTED") {
-        return Err(
-            "this key is encrypted in OpenSSL's old way; convert it with 'openssl pkcs8 -topk8'".into()
-        );
-    }
-    let Some((start, end)) = text.find(BEGIN).zip(text.find(END)).filter(|(start, end)| start < end) else {
-        return PrivateKeyDer::from_pem_slice(text.as_bytes()).map_err(|_| "it holds no key in PEM".into());
-    };
-    let (_, document) = pkcs8::SecretDocument::from_pem(&text[start..end + END.len()])?;
-    let key = pkcs8::EncryptedPrivateKeyInfo::try_from(document.as_bytes())?.decrypt(passphrase);
-    let key = key.map_err(|_| "the key is encrypted, and its passphrase is missing or wrong")?;
-    Ok(PrivateKeyDer::Pkcs8(key.as_bytes().to_vec().into()))
 }
 
 /// Trusts a primary whose certificate an authority has signed, whatever name it bears. Redis does the same,
@@ -273,7 +215,9 @@ fn cipher_lists_read_as_in_openssl() {
             ciphersuites: "TLS_AES_128_GCM_SHA256".into(),
             ..TlsConfig::default()
         };
-        Vec::from_iter(provider(&tls).cipher_suites.iter().filter_map(|suite| suite.suite().as_str()))
+        Vec::from_iter(
+            provider(&tls).unwrap().cipher_suites.iter().filter_map(|suite| suite.suite().as_str()),
+        )
     };
     assert_eq!(names("DEFAULT:!MEDIUM").len(), 7);
     assert_eq!(

@@ -17,6 +17,12 @@ const MAX_TRANSFER_BYTES: usize = 1280 * 1024;
 /// The same where each byte is also encrypted or decrypted.
 const MAX_TLS_TRANSFER_BYTES: usize = 256 * 1024;
 
+/// How much is encrypted at once, and so the most that is kept for a client that does not read.
+const ENCRYPTED_AT_ONCE_BYTES: usize = 64 * 1024;
+
+/// Nothing can be decrypted of less than a whole record.
+const MAX_RECORD_BYTES: usize = 17 * 1024;
+
 pub struct Transport {
     pub socket: Socket,
     tls: Option<Box<Tls>>,
@@ -39,7 +45,7 @@ pub struct Received {
 impl Transport {
     pub fn new(socket: Socket, session: Option<rustls::Connection>) -> Self {
         let tls = session.map(|mut session| {
-            session.set_buffer_limit(Some(MAX_TLS_TRANSFER_BYTES));
+            session.set_buffer_limit(Some(ENCRYPTED_AT_ONCE_BYTES));
             Box::new(Tls { session, surplus: Vec::new(), has_ended: false })
         });
         Self { socket, tls }
@@ -115,7 +121,7 @@ impl Tls {
             buffer.extend(self.surplus.drain(..room.min(self.surplus.len())));
             self.surplus.shrink_to_fit();
         } else if !self.has_ended {
-            let wanted = room.min(MAX_TLS_TRANSFER_BYTES);
+            let wanted = room.clamp(MAX_RECORD_BYTES, MAX_TLS_TRANSFER_BYTES);
             ciphertext.clear();
             ciphertext.reserve(wanted);
             let len = system::receive(socket, ciphertext, wanted)?;
@@ -131,7 +137,7 @@ impl Tls {
     fn decrypt(&mut self, mut ciphertext: &[u8], buffer: &mut Vec<u8>, end: usize) -> io::Result<()> {
         while !ciphertext.is_empty() && !self.has_ended {
             self.session.read_tls(&mut ciphertext)?;
-            self.has_ended = self.session.process_new_packets().map_err(io::Error::other)?.peer_has_closed();
+            self.has_ended = self.session.process_new_packets().map_err(explain)?.peer_has_closed();
             let mut reader = self.session.reader();
             while let Ok(text @ [_, ..]) = reader.fill_buf() {
                 let (len, (fitting, rest)) = (text.len(), text.split_at(text.len().min(end - buffer.len())));
@@ -148,11 +154,21 @@ impl Tls {
         if !is_open || self.session.is_handshaking() {
             return Ok((0, is_open));
         }
-        let len = match output.contiguous() {
-            Some(bytes) => self.session.writer().write(bytes),
-            None => self.session.writer().write_vectored(&Vec::from_iter(output.pieces().take(MAX_PIECES))),
-        };
-        Ok((len?, self.flush(socket)?))
+        match output.contiguous() {
+            Some(bytes) => self.encrypt(socket, &mut [IoSlice::new(bytes)]),
+            None => self.encrypt(socket, &mut Vec::from_iter(output.pieces().take(MAX_PIECES))),
+        }
+    }
+
+    fn encrypt(&mut self, socket: &Socket, mut pieces: &mut [IoSlice<'_>]) -> io::Result<(usize, bool)> {
+        let (mut taken, mut is_open) = (0, true);
+        while is_open && !pieces.is_empty() && taken < MAX_TLS_TRANSFER_BYTES {
+            let len = self.session.writer().write_vectored(pieces)?;
+            IoSlice::advance_slices(&mut pieces, len);
+            taken += len;
+            is_open = self.flush(socket)?;
+        }
+        Ok((taken, is_open))
     }
 
     /// False if the socket is full.
@@ -164,5 +180,23 @@ impl Tls {
             };
         }
         Ok(true)
+    }
+}
+
+/// Adds the cause to the errors whose own text would puzzle an operator.
+#[cold]
+fn explain(error: rustls::Error) -> io::Error {
+    let text = error.to_string();
+    let causes = [
+        ("InvalidContentType", "the other end does not speak TLS"),
+        ("UnsupportedCertVersion", "its certificate must be X.509 version 3; issue it with an extension"),
+        (
+            "CaUsedAsEndEntity",
+            "it shows an authority's certificate; issue one with basicConstraints=CA:FALSE",
+        ),
+    ];
+    match causes.into_iter().find(|(name, _)| text.contains(name)) {
+        Some((_, cause)) => io::Error::other(format!("{cause} ({text})")),
+        None => io::Error::other(text),
     }
 }

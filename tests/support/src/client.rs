@@ -2,9 +2,12 @@ use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::sync::Arc;
 
+use rustls::{ClientConfig, ClientConnection};
 use socket2::Socket;
 
+use crate::tls::Wire;
 use crate::{PATIENCE, Reply, quote};
 
 /// Appends a command to `out` as a RESP array.
@@ -21,33 +24,43 @@ pub fn encode(out: &mut Vec<u8>, args: &[impl AsRef<[u8]>]) {
 ///
 /// Methods that take a `line` split it into arguments at whitespace, with no quoting.
 pub struct Client {
-    stream: BufReader<Socket>,
+    stream: BufReader<Wire<Socket>>,
 }
 
 impl Client {
     pub fn tcp(address: SocketAddr) -> io::Result<Self> {
+        Self::at(address, None)
+    }
+
+    /// The handshake comes with the first request.
+    pub fn tls(address: SocketAddr, settings: Arc<ClientConfig>) -> io::Result<Self> {
+        Self::at(address, Some(settings))
+    }
+
+    fn at(address: SocketAddr, tls: Option<Arc<ClientConfig>>) -> io::Result<Self> {
         let stream = TcpStream::connect_timeout(&address, PATIENCE)?;
         stream.set_nodelay(true)?;
-        Self::over(stream.into())
+        Self::over(stream.into(), tls)
     }
 
     pub fn unix(path: &Path) -> io::Result<Self> {
-        Self::over(UnixStream::connect(path)?.into())
+        Self::over(UnixStream::connect(path)?.into(), None)
     }
 
-    fn over(socket: Socket) -> io::Result<Self> {
+    fn over(socket: Socket, tls: Option<Arc<ClientConfig>>) -> io::Result<Self> {
         socket.set_read_timeout(Some(PATIENCE))?;
         socket.set_write_timeout(Some(PATIENCE))?;
-        Ok(Self { stream: BufReader::with_capacity(64 << 10, socket) })
+        Ok(Self { stream: BufReader::with_capacity(64 << 10, Wire::new(socket, tls)) })
     }
 
     /// This end of a TCP connection: the `addr` of `CLIENT LIST`.
     pub fn local_address(&self) -> SocketAddr {
-        self.stream.get_ref().local_addr().unwrap().as_socket().unwrap()
+        self.stream.get_ref().socket().local_addr().unwrap().as_socket().unwrap()
     }
 
     pub fn try_write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.stream.get_mut().write_all(bytes)
+        self.stream.get_mut().write_all(bytes)?;
+        self.stream.get_mut().flush()
     }
 
     #[track_caller]
@@ -57,7 +70,18 @@ impl Client {
 
     /// Tells the server that no more input follows.
     pub fn half_close(&mut self) {
-        self.stream.get_ref().shutdown(Shutdown::Write).unwrap();
+        self.stream.get_ref().socket().shutdown(Shutdown::Write).unwrap();
+    }
+
+    /// Says the same inside TLS, and leaves the socket open.
+    pub fn end_tls(&mut self) {
+        self.tls_session().send_close_notify();
+        self.write(b"");
+    }
+
+    pub fn tls_session(&mut self) -> &mut ClientConnection {
+        let Wire::Tls(stream) = self.stream.get_mut() else { panic!("this client does not use TLS") };
+        &mut stream.conn
     }
 
     pub fn try_read(&mut self) -> io::Result<Reply> {

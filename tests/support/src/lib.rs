@@ -15,6 +15,8 @@ mod port;
 mod process;
 mod reply;
 mod server;
+pub mod tls;
+mod tls_server;
 #[cfg(target_os = "linux")]
 mod usage;
 mod wait;
@@ -29,6 +31,7 @@ pub use process::Process;
 pub use reply::{Reply, quote};
 pub use rustix::process::Signal;
 pub use server::{Launch, Server};
+pub use tls_server::TlsSite;
 pub use wait::{PATIENCE, wait_for, wait_until};
 
 /// The server under test.
