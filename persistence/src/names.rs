@@ -36,6 +36,11 @@ impl Names {
         self.log_folder_path().join(format!("{}.manifest", self.log))
     }
 
+    /// Where a clean stop notes the log's place in the stream of replication.
+    pub fn checkpoint_path(&self) -> PathBuf {
+        self.log_folder_path().join(format!("{}.checkpoint", self.log))
+    }
+
     /// The log of Redis 6 and earlier.
     pub(crate) fn single_log_path(&self) -> PathBuf {
         self.folder.join(&self.log)

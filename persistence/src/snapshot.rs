@@ -39,7 +39,7 @@ pub fn write_header<W: Write>(
 }
 
 #[derive(Debug, Default, Clone, Copy)]
-pub(crate) struct Header {
+pub struct Header {
     pub is_ours: bool,
     pub position: Option<LogPosition>,
 }

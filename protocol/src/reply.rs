@@ -61,6 +61,11 @@ impl Reply {
         );
     }
 
+    /// The same, without a copy.
+    pub fn raw_shared(&mut self, bytes: Bytes) {
+        self.push_shared(bytes);
+    }
+
     #[inline(always)]
     fn length(&mut self, sign: u8, len: usize) {
         self.output.write(

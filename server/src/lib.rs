@@ -20,6 +20,7 @@ pub mod lcs;
 pub mod logging;
 pub mod net;
 pub mod rdb_value;
+pub mod replication;
 pub mod scripting;
 mod stopwatch;
 #[allow(unsafe_code)]

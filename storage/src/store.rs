@@ -461,6 +461,27 @@ impl Store {
         }
     }
 
+    /// An empty store with the same settings and clocks, in which nothing expires.
+    pub fn empty_twin(&self) -> Self {
+        let mut twin = Self::new(self.databases());
+        twin.configure(self.settings().clone());
+        (twin.common.clock, twin.common.now_ms) = (self.common.clock.clone(), self.now_ms());
+        twin.pause_expiry(true);
+        twin
+    }
+
+    /// Flushes every database, and takes over those of a twin.
+    pub fn replace_keys(&mut self, mut twin: Self) {
+        for (db, keyspace) in twin.keyspaces.drain(..).enumerate() {
+            self.within(db, |store| {
+                store.flush();
+                let empty = std::mem::replace(store.parts().0, keyspace);
+                store.flushed.push(empty);
+            });
+        }
+        self.free_flushed();
+    }
+
     pub(crate) fn free_flushed(&mut self) {
         let unneeded =
             self.flushed.extract_if(.., |keyspace| keyspace.walk.is_none() && !keyspace.is_being_listed());

@@ -13,7 +13,7 @@ const MAX_MILESTONES: usize = 4096;
 ///
 /// The clock ticks each second, and also as a cache turns over, however fast that is: ticks by the
 /// second alone would make all keys of a busy cache look equally old.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct UsageClock {
     second: u64,
     tick: u64,

@@ -7,10 +7,6 @@ const FACTS: [&str; 7] = ["name", "arity", "flags", "first key", "last key", "ke
 /// How the commands begin that a Redis without modules lacks.
 const NOT_IN_REDIS: &[&str] = &["topkeys", "bf.", "cl.throttle", "lease.", "keyrule"];
 
-/// Of Redis 7.4's commands, those that Slabline lacks.
-const MISSING: &[&str] =
-    &["failover", "psync", "replconf", "replicaof", "role", "slaveof", "sync", "wait", "waitaof"];
-
 fn in_order(fact: &Reply) -> Vec<&Reply> {
     let mut items = fact.as_items().map_or_else(|| vec![fact], |items| items.iter().collect());
     items.sort();
@@ -63,6 +59,5 @@ fn every_command_and_subcommand_of_redis_7_4_is_there() {
     });
     assert!(names.len() > 350, "Redis lists only {names:?}");
     names.retain(|name| !ours.items().contains(&Reply::bulk(name)));
-    names.sort();
-    assert_eq!(names, MISSING);
+    assert!(names.is_empty(), "{names:?} are missing");
 }

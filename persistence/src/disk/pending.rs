@@ -2,7 +2,7 @@ use std::io::{self, IoSlice, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Disk, File, folder_of};
+use super::{Disk, File, FileReader, folder_of};
 
 /// Any file whose name starts with this is litter at start-up.
 pub const TEMPORARY_PREFIX: &str = "temp-slabline-";
@@ -39,6 +39,11 @@ impl PendingFile {
 
     pub fn size(&self) -> u64 {
         self.len
+    }
+
+    /// It goes on working when the file has been renamed or removed.
+    pub fn reader(&self) -> FileReader {
+        FileReader::whole(self.handle())
     }
 
     pub(crate) fn handle(&self) -> Arc<dyn File> {

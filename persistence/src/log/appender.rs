@@ -53,6 +53,14 @@ impl Effects {
         self.bytes.is_empty()
     }
 
+    /// Keeps the buffer, unless it has grown large.
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.bytes.shrink_to(1 << 20);
+        self.inserts.clear();
+        self.staged = None;
+    }
+
     pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
         let (mut start, last) = (0, self.inserts.last().map_or(0, |&(at, _)| at));
         let with_text_before = self
@@ -290,7 +298,7 @@ impl Rewrite {
     pub fn install(self, mut base: PendingFile) -> io::Result<()> {
         base.sync()?;
         let (serial, instant) = (self.serial, self.instant);
-        self.shared.ask(|answer| Request::Install { serial, base, instant, answer }).map(Obsolete::remove)
+        self.shared.ask(|answer| Request::Install { serial, base, instant, answer }).map(drop)
     }
 }
 

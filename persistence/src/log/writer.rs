@@ -40,16 +40,15 @@ pub struct Sizes {
     pub baseline: u64,
 }
 
-/// Files that a rewrite replaced. Removing large ones is slow, so any thread may do it.
-#[must_use]
+/// Files that a rewrite replaced. Dropping this removes them, which is slow, so any thread may do it.
 pub struct Obsolete {
     disk: Arc<dyn Disk>,
     paths: Vec<PathBuf>,
 }
 
-impl Obsolete {
+impl Drop for Obsolete {
     /// What cannot be removed now goes after the next rewrite or start.
-    pub fn remove(self) {
+    fn drop(&mut self) {
         for path in &self.paths {
             let _ = self.disk.remove(path);
         }

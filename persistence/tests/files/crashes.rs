@@ -97,7 +97,7 @@ impl Server<'_> {
         let base = write_rdb(create_base(&self.disk, &names())?, Some(instant), &self.promises.data[..len])?;
         self.write()?;
         if completes {
-            self.log.install(base, instant)?.remove();
+            self.log.install(base, instant)?;
         }
         Ok(())
     }

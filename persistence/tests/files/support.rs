@@ -59,7 +59,7 @@ pub fn save(disk: &Arc<dyn Disk>, position: Option<LogPosition>, data: &[u8]) ->
 pub fn rewrite(disk: &Arc<dyn Disk>, names: &Names, log: &mut LogWriter, data: &[u8]) -> io::Result<()> {
     let instant = log.begin_rewrite()?;
     let base = write_rdb(create_base(disk, names)?, Some(instant), data)?;
-    log.install(base, instant)?.remove();
+    log.install(base, instant)?;
     Ok(())
 }
 

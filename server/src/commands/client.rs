@@ -92,7 +92,7 @@ fn unblock(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let fails = args.rest().get(1).map_or(Ok(false), |reason| either(reason, "error", "timeout"));
     let fails = fails.or(Err(Error::fixed("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")))?;
     let session = cx.server.clients.with_id(int(args.rest()[0])?).map(|client| &client.session);
-    let waiting = session.filter(|session| session.blocked.as_ref().is_some_and(|it| it.is_on_keys()));
+    let waiting = session.filter(|session| session.blocked.as_ref().is_some_and(|it| it.can_give_up()));
     let key = waiting.map(|session| session.key);
     match key {
         Some(key) if fails => {
@@ -211,7 +211,15 @@ impl<'a> View<'a> {
     }
 
     fn kind(&self) -> Kind {
-        if self.session.mode.contains(Mode::SUBSCRIBED) { Kind::Subscriber } else { Kind::Normal }
+        let kinds = [
+            (Mode::PRIMARY, Kind::Primary),
+            (Mode::REPLICA, Kind::Replica),
+            (Mode::SUBSCRIBED, Kind::Subscriber),
+        ];
+        kinds
+            .into_iter()
+            .find(|(mode, _)| self.session.mode.contains(*mode))
+            .map_or(Kind::Normal, |(_, kind)| kind)
     }
 
     fn seconds_since(&self, then_ms: i64) -> i64 {
@@ -222,6 +230,8 @@ impl<'a> View<'a> {
         let (session, tracker) = (self.session, self.server.tracking.tracker(self.session));
         let flags = [
             (session.mode.contains(Mode::MONITORING), 'O'),
+            (session.mode.contains(Mode::REPLICA), 'S'),
+            (session.mode.contains(Mode::PRIMARY), 'M'),
             (session.mode.contains(Mode::SUBSCRIBED), 'P'),
             (session.mode.contains(Mode::MULTI), 'x'),
             (session.mode.intersects(Mode::BLOCKED | Mode::POSTPONED), 'b'),

@@ -90,7 +90,15 @@ fn hello(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     reply.int(version as i64);
     reply.bulk("id");
     reply.int(cx.session.id as i64);
-    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|text| reply.bulk(text));
+    [
+        "mode",
+        "standalone",
+        "role",
+        if cx.server.replication.is_replica() { "replica" } else { "master" },
+        "modules",
+    ]
+    .iter()
+    .for_each(|text| reply.bulk(text));
     reply.array(0);
     Ok(())
 }
@@ -158,6 +166,9 @@ fn select(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 }
 
 fn reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    if cx.session.mode.intersects(Mode::REPLICA | Mode::PRIMARY) {
+        return Err(Error::fixed("ERR can only reset normal client connections"));
+    }
     cx.end_transaction();
     cx.server.stop_monitoring(cx.session);
     cx.server.stop_tracking(cx.session, cx.store);

@@ -39,6 +39,7 @@ mod persistence;
 mod pubsub;
 mod random;
 mod ranks;
+mod replication;
 mod scan;
 mod script;
 mod server;
@@ -103,6 +104,8 @@ pub static FAMILIES: &[Family] = &[
     tracking::FAMILY,
     server::FAMILY,
     persistence::FAMILY,
+    replication::FAMILY,
+    replication::WAITING,
     info::FAMILY,
     config::FAMILY,
     key_rule::FAMILY,

@@ -34,6 +34,7 @@ fn bgsave(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let reply = match cx.server.durability.running() {
         Some(Purpose::Save) => return Err(SAVING),
         None if !cx.is_nested() => "Background saving started",
+        Some(Purpose::Sync) => "Background saving scheduled",
         _ if may_wait || cx.is_nested() => "Background saving scheduled",
         _ => {
             return Err(Error::fixed(

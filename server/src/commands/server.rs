@@ -2,7 +2,6 @@
 
 use super::prelude::*;
 use crate::durability::Shutdown;
-use crate::engine::Mode;
 
 /// The tips of a command that a cluster client sends to every node.
 pub const ON_ALL_NODES: &[&str] = &["request_policy:all_nodes", "response_policy:all_succeeded"];
@@ -14,7 +13,7 @@ pub const FAMILY: Family = Family { group: "server", categories: 0, rows: &[
     row("lolwut", -1, READ | FAST, lolwut).doc("5.0.0", "[VERSION version]", "Draws a few slabs, and gives the server's version."),
     row("shutdown", -1, ADMIN | NO_SCRIPT | ANY_TIME | NO_MULTI | WHILE_BUSY, shutdown)
         .doc("1.0.0", "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]",
-            "Stops the server. It saves a snapshot first if there are save points, and goes on if that fails."),
+            "Stops the server once its replicas have caught up. It saves a snapshot first if there are save points, and goes on if that fails."),
 ]};
 
 fn lolwut(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
@@ -42,30 +41,27 @@ fn time(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 
 /// Success has no reply: the connection closes.
 fn shutdown(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
-    let [mut no_save, mut save, mut now, mut force, mut abort] = [false; 5];
+    let (mut options, mut aborts) = (Shutdown::default(), false);
     while let Some(option) = args.keyword() {
-        match &*option {
-            b"nosave" => no_save = true,
-            b"save" => save = true,
-            b"now" => now = true,
-            b"force" => force = true,
-            b"abort" => abort = true,
-            _ => return Err(Error::SYNTAX),
+        if *option == *b"abort" {
+            aborts = true;
+        } else if !options.take_option(&option) {
+            return Err(Error::SYNTAX);
         }
     }
-    if (save && no_save) || (abort && (save || no_save || now || force)) {
-        return Err(Error::SYNTAX);
+    if aborts {
+        if options != Shutdown::default() {
+            return Err(Error::SYNTAX);
+        }
+        if !cx.engine().abort_shutdown() {
+            return Err(Error::fixed("ERR No shutdown in progress."));
+        }
+        cx.reply.ok();
+        return Ok(());
     }
-    if abort {
-        return Err(Error::fixed("ERR No shutdown in progress."));
-    }
-    if let Some(busy) = cx.server.busy.filter(|_| !no_save) {
+    if let Some(busy) = cx.server.busy.filter(|_| options.saves != Some(false)) {
         return Err(busy.error());
     }
     log::info!("Received SHUTDOWN; stopping");
-    if !cx.engine().shut_down(Shutdown { saves: (save || no_save).then_some(save), is_forced: force }) {
-        return Err(Error::fixed("ERR Errors trying to SHUTDOWN. Check logs."));
-    }
-    cx.session.mode |= Mode::CLOSING;
-    Ok(())
+    cx.request_shutdown(options)
 }

@@ -8,6 +8,7 @@ mod example;
 mod invocation;
 mod key_rules;
 mod load;
+mod replication;
 mod rewrite;
 mod syntax;
 mod table;
@@ -28,6 +29,7 @@ pub use access::{is_directive, is_sensitive, set_failure};
 pub use invocation::{Invocation, USAGE};
 pub use load::ConfigError;
 pub(crate) use load::{check_encoding, lines, read_text, without_byte_order_mark};
+pub use replication::{Address, ReplicationConfig};
 pub(crate) use rewrite::replace_file;
 pub use syntax::size as parse_size;
 pub use tls::TlsConfig;
@@ -124,6 +126,11 @@ pub struct Config {
     pub auto_aof_rewrite_percentage: u32,
     pub auto_aof_rewrite_min_size: u64,
     pub aof_load_truncated: bool,
+    /// The options of `SHUTDOWN`.
+    pub shutdown_on_sigint: Vec<u8>,
+    pub shutdown_on_sigterm: Vec<u8>,
+
+    pub replication: ReplicationConfig,
 
     /// The directives that were set and have no field, by name.
     untyped: BTreeMap<&'static str, Vec<u8>>,
@@ -217,6 +224,10 @@ impl Default for Config {
             auto_aof_rewrite_percentage: 100,
             auto_aof_rewrite_min_size: 64 * MB,
             aof_load_truncated: true,
+            shutdown_on_sigint: "default".into(),
+            shutdown_on_sigterm: "default".into(),
+
+            replication: ReplicationConfig::default(),
 
             untyped: BTreeMap::new(),
         }

@@ -32,7 +32,10 @@ impl Config {
         let mut draft = Draft::new(&old_text);
         for directive in self.differences(&path, &draft)? {
             let place = draft.remove(directive.name(), None);
-            draft.insert(place, &directive.line(self));
+            // Redis cannot read every empty value back, `replicaof` among them.
+            if !(directive.get(self).is_empty() && directive.get(&Self::default()).is_empty()) {
+                draft.insert(place, &directive.line(self));
+            }
         }
         // Whatever still differs is overridden by an included file, so it is set again at the end.
         for directive in self.differences(&path, &draft)? {

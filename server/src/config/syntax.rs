@@ -112,14 +112,6 @@ pub fn file_name(directive: &str, value: &[u8]) -> Result<Vec<u8>, String> {
     }
 }
 
-pub fn primary_address(value: &[u8]) -> Result<Vec<u8>, String> {
-    match words(value)[..] {
-        _ if value.is_empty() || value.eq_ignore_ascii_case(b"no one") => Ok(Vec::new()),
-        [_host, port] => integer::<u16>(port).map(|_| value.to_vec()).ok_or("Invalid master port".into()),
-        _ => Err("wrong number of arguments".into()),
-    }
-}
-
 pub fn keyspace_events(value: &[u8]) -> Result<Vec<u8>, String> {
     /// The classes that `A` stands for, then the rest.
     const COMMON: &[u8] = b"g$lshzxetda";

@@ -150,7 +150,7 @@ fn utf16_is_named_as_the_cause() {
 fn features_that_are_unsafe_to_ignore_are_refused() {
     #[rustfmt::skip]
     let lines = [
-        "tls-cluster yes", "slaveof 127.0.0.1 1", "cluster-enabled yes", "loadmodule x.so",
+        "tls-cluster yes", "cluster-enabled yes", "loadmodule x.so",
     ];
     for line in lines {
         assert!(load(line).err().unwrap().ends_with("not safe to ignore"), "{line}");

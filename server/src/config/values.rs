@@ -130,6 +130,16 @@ pub enum ClientCertificates {
 choices!(ClientCertificates: "no" => Ignored, "yes" => Required, "optional" => Optional);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SyncLoad {
+    Disabled,
+    OnEmptyDb,
+    SwapDb,
+    FlushDb,
+}
+
+choices!(SyncLoad: "disabled" => Disabled, "on-empty-db" => OnEmptyDb, "swapdb" => SwapDb, "flushdb" => FlushDb);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LogLevel {
     Debug,
     Verbose,

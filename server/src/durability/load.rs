@@ -14,6 +14,7 @@ use slabline_storage::Store;
 use super::{Durability, Purpose, access_for, names};
 use crate::engine::{Engine, Gates, Replayer, Server};
 use crate::rdb_value::{Loader, same_data};
+use crate::replication::Checkpoint;
 use crate::scripting::Policy;
 
 pub(super) type Loaded<T = ()> = Result<T, Box<dyn Error>>;
@@ -29,6 +30,8 @@ const MIN_KEY_BYTES: u64 = 4;
 enum Source {
     Nothing,
     Snapshot(Box<Reader<FileReader>>, PathBuf),
+    /// A primary's snapshot, on a server that is running.
+    Synced(Box<Reader<FileReader>>),
     Log {
         replay: Box<Replay>,
         replayer: Replayer,
@@ -39,6 +42,7 @@ enum Source {
 
 pub struct Load {
     source: Source,
+    checkpoint: Checkpoint,
     loader: Loader,
     total_bytes: u64,
     started: Instant,
@@ -46,10 +50,23 @@ pub struct Load {
 }
 
 impl Load {
+    fn of(source: Source, total_bytes: u64) -> Self {
+        let (mut loader, now) = (Loader::default(), Instant::now());
+        loader.max_keys_hint = (total_bytes / MIN_KEY_BYTES) as _;
+        Self {
+            source,
+            checkpoint: Checkpoint::default(),
+            loader,
+            total_bytes,
+            started: now,
+            last_report: now,
+        }
+    }
+
     fn loaded_bytes(&self) -> u64 {
         match &self.source {
             Source::Nothing => 0,
-            Source::Snapshot(reader, _) => reader.offset(),
+            Source::Snapshot(reader, _) | Source::Synced(reader) => reader.offset(),
             Source::Log { replay, .. } => replay.bytes_read(),
         }
     }
@@ -60,6 +77,12 @@ impl Load {
             Source::Nothing => Ok(false),
             Source::Snapshot(reader, path) => {
                 load_keys(&mut self.loader, reader, path, engine.store, engine.server)
+            }
+            Source::Synced(reader) => {
+                let has_more = self.loader.step(reader, engine.store, |_| {})?;
+                // Watchers and caches were told when the old data went.
+                engine.store.journal().clear();
+                Ok(has_more)
             }
             Source::Log { replay, has_base_left: has_base_left @ true, .. } => {
                 let path = replay.path().to_owned();
@@ -125,17 +148,22 @@ impl Engine<'_> {
         let plan = recovery::plan(&durability.disk, &names(config), config.appendonly)?;
         self.server.durability.load = Some(Box::new(self.open_load(plan)?));
         self.server.gates |= Gates::LOADING;
+        self.server.resume_replication(Checkpoint::default(), self.store);
         self.load_for(FIRST_SLICE)
     }
 
     pub(super) fn open_load(&mut self, plan: Plan) -> Loaded<Load> {
         let Server { config, durability, .. } = &*self.server;
         let (disk, names) = (&durability.disk, names(config));
+        let mut checkpoint = Checkpoint::default();
         let (source, total_bytes) = match plan {
             Plan::Nothing => (Source::Nothing, 0),
             Plan::Snapshot => {
                 let path = names.snapshot_path();
                 let len = disk.stat(&path)?.map_or(0, |stat| stat.len);
+                checkpoint = Checkpoint::read(snapshot::open(&**disk, &path)?);
+                // A key that has expired must go from replicas too, so it is loaded and then removed.
+                self.store.pause_expiry(checkpoint.is_whole());
                 (Source::Snapshot(Box::new(snapshot::open(&**disk, &path)?), path), len)
             }
             plan => {
@@ -155,9 +183,13 @@ impl Engine<'_> {
                 )
             }
         };
-        let (mut loader, now) = (Loader::default(), Instant::now());
-        loader.max_keys_hint = (total_bytes / MIN_KEY_BYTES) as _;
-        Ok(Load { source, loader, total_bytes, started: now, last_report: now })
+        Ok(Load { checkpoint, ..Load::of(source, total_bytes) })
+    }
+
+    pub(super) fn begin_loading_synced(&mut self, reader: Reader<FileReader>, total_bytes: u64) {
+        self.store.pause_expiry(true);
+        self.server.durability.load = Some(Box::new(Load::of(Source::Synced(Box::new(reader)), total_bytes)));
+        self.server.gates |= Gates::LOADING;
     }
 
     pub(super) fn continue_loading(&mut self) {
@@ -187,12 +219,18 @@ impl Engine<'_> {
     }
 
     /// Up to here, no file has changed.
-    fn finish_loading(&mut self, Load { source, loader, started, .. }: Load) -> Loaded {
+    fn finish_loading(&mut self, Load { source, mut checkpoint, loader, started, .. }: Load) -> Loaded {
         self.store.pause_expiry(false);
         let (disk, names) = (self.server.durability.disk.clone(), names(&self.server.config));
         let (origin, log_end) = match source {
             Source::Nothing => (None, None),
             Source::Snapshot(_, path) => (Some(path), None),
+            Source::Synced(_) => {
+                log::info!("Loaded the primary's snapshot in {:.3} s", started.elapsed().as_secs_f64());
+                self.server.open_gates(Gates::LOADING);
+                self.server.update_listeners(self.store);
+                return Ok(());
+            }
             Source::Log { replay, must_equal_snapshot, .. } => {
                 let end = replay.finish()?;
                 if let Some(conflict) = must_equal_snapshot
@@ -209,6 +247,7 @@ impl Engine<'_> {
             }
         }
         if let Some(end) = log_end {
+            checkpoint = end.position.and_then(|end| self.server.saved_checkpoint(end)).unwrap_or_default();
             end.torn_tail.iter().for_each(|tail| log::warn!("Cutting off a torn tail: {tail}"));
             self.server.start_log(LogWriter::resume(&disk, &names, end)?, self.store)?;
             self.server.durability.log_has_base = true;
@@ -223,7 +262,7 @@ impl Engine<'_> {
         self.server.stats.forget_commands();
         self.store.reset_stats();
         self.server.open_gates(Gates::LOADING);
-        self.server.update_listeners(self.store);
+        self.server.resume_replication(checkpoint, self.store);
         if let Some(origin) = origin {
             let keys: usize = (0..self.store.databases()).map(|db| self.store.summary(db).keys).sum();
             log::info!(

@@ -3,8 +3,10 @@
 //! The loop decides and the helper threads wait: nothing here blocks on the disk while clients are served,
 //! other than switching the log off and stopping.
 
+mod checkpoint;
 mod load;
 mod reload;
+mod replacing;
 mod save;
 mod snapshot_job;
 mod staging;
@@ -15,6 +17,7 @@ use std::sync::Arc;
 
 use load::Load;
 pub use reload::Reload;
+pub use replacing::Incoming;
 pub use save::{History, Purpose, Shutdown};
 use slabline_persistence::Names;
 use slabline_persistence::disk::{Access, Disk, FolderLock};
@@ -50,6 +53,7 @@ pub struct Durability {
     stagings: staging::Stagings,
     pub saves: History,
     pub rewrites: History,
+    syncs: History,
     /// The store's count of writes at the instant of the last good snapshot.
     saved_write_count: u64,
     /// Clients in `SAVE`, and whether the running snapshot began after they asked.
@@ -88,6 +92,7 @@ impl Durability {
             stagings: Default::default(),
             saves: History::since(now_ms),
             rewrites: History::since(now_ms),
+            syncs: History::since(now_ms),
             saved_write_count: 0,
             savers: Vec::new(),
             throttled: Vec::new(),
@@ -98,6 +103,10 @@ impl Durability {
 
     pub fn log(&self) -> Option<&Appender> {
         self.log.as_ref().map(|log| &log.appender)
+    }
+
+    pub fn wake(&self) -> &Wake {
+        &self.wake
     }
 
     pub fn take_load_failure(&mut self) -> Option<Box<dyn AnyError>> {
@@ -177,13 +186,29 @@ impl Server {
     }
 
     fn start_log(&mut self, writer: LogWriter, store: &mut Store) -> io::Result<()> {
+        self.submit_effects();
         let (settings, wake) = (self.log_settings(), Arc::clone(&self.durability.wake));
         let appender = Appender::start(writer, settings, move || wake())?;
         let offset_shift = appender.position().offset.wrapping_sub(self.effects.offset());
         self.durability.log = Some(Log { appender, settings, offset_shift });
-        self.effects.set_wanted(true);
-        self.update_listeners(store);
+        self.effects.logged_offset = self.effects.offset();
+        self.want_effects(store);
         Ok(())
+    }
+
+    /// Starts or stops the effect stream, when the log or replicas have come or gone.
+    pub fn want_effects(&mut self, store: &mut Store) {
+        if self.durability.log.is_none() {
+            self.effects.logged_offset = u64::MAX;
+        }
+        self.effects.set_wanted(self.durability.log.is_some() || self.replication.takes_effects());
+        self.update_listeners(store);
+    }
+
+    /// How much of the effect stream would outlast a power cut, if the log is on.
+    pub fn synced_effects_offset(&self) -> Option<u64> {
+        let log = self.durability.log.as_ref().filter(|_| self.durability.log_has_base)?;
+        Some(log.appender.synced().wrapping_sub(log.offset_shift))
     }
 
     /// Waits until all effects are written and synced. If that fails, their clients get no reply.
@@ -191,8 +216,6 @@ impl Server {
         self.submit_effects();
         let Some(log) = self.durability.log.take() else { return Ok(()) };
         self.durability.log_has_base = false;
-        self.effects.set_wanted(false);
-        self.update_listeners(store);
         let end = log.appender.position().offset.wrapping_sub(log.offset_shift);
         let closed = log.appender.close();
         let logged_offset = if closed.is_ok() { end } else { self.effects.logged_offset };
@@ -202,18 +225,29 @@ impl Server {
             .collect::<Vec<_>>()
             .into_iter()
             .for_each(|key| self.clients.kill(key));
-        self.effects.logged_offset = end;
+        self.want_effects(store);
         closed
     }
 
     #[inline]
     pub fn submit_effects(&mut self) {
-        let settings = self.log_settings();
-        let Some(log) = &mut self.durability.log else { return };
-        if std::mem::replace(&mut log.settings, settings) != settings {
+        let (settings, end) = (self.log_settings(), self.effects.whole_units_offset());
+        let Self { durability: Durability { log, .. }, effects, replication, .. } = self;
+        if log.is_none() && !replication.takes_effects() {
+            return;
+        }
+        if let Some(log) = log
+            && std::mem::replace(&mut log.settings, settings) != settings
+        {
             log.appender.configure(settings);
         }
-        self.effects.hand_over(|effects| _ = log.appender.submit(effects));
+        effects.hand_over(|effects| {
+            replication.record(effects, end);
+            match log {
+                Some(log) => _ = log.appender.submit(effects),
+                None => effects.clear(),
+            }
+        });
     }
 
     /// Takes note of what the log's thread has achieved.

@@ -46,6 +46,9 @@ impl Engine<'_> {
                 .load_library(&library.source, Policy::Replace, false, &self.server.config)
                 .map(drop)
         });
+        if matches!(reload, Reload::Snapshot { saves: false, .. }) {
+            self.server.leave_stream(self.store);
+        }
         // The log knows nothing of what an older snapshot brought.
         if matches!(reload, Reload::Snapshot { saves: false, .. }) && self.server.config.appendonly {
             self.run_job_now(Purpose::Rewrite)?;

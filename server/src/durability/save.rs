@@ -10,7 +10,7 @@ use slabline_storage::Store;
 
 use super::snapshot_job::{Job, Preamble, Target};
 use super::{Durability, names};
-use crate::engine::{ClientKey, Engine, Gates};
+use crate::engine::{ClientKey, Engine, Gates, Server};
 
 /// After a failure, nothing starts of its own accord for this long.
 const RETRY_MS: i64 = 1000;
@@ -22,6 +22,13 @@ const LIGHT_WRITER_BYTES: usize = 1024;
 pub enum Purpose {
     Save,
     Rewrite,
+    /// For replicas.
+    Sync,
+}
+
+impl Purpose {
+    /// The most pressing first.
+    pub const ALL: [Self; 3] = [Self::Rewrite, Self::Sync, Self::Save];
 }
 
 /// Of saves, or of rewrites.
@@ -46,17 +53,36 @@ impl History {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Shutdown {
     /// By default, a snapshot is saved if there are save points.
     pub saves: Option<bool>,
     /// Stop even if data would be lost.
     pub is_forced: bool,
+    /// Do not wait for replicas.
+    pub is_immediate: bool,
+}
+
+impl Shutdown {
+    /// False if the word, in lower case, is no option, or contradicts an earlier one.
+    pub fn take_option(&mut self, word: &[u8]) -> bool {
+        match word {
+            b"save" | b"nosave" => return *self.saves.get_or_insert(word == b"save") == (word == b"save"),
+            b"force" => self.is_forced = true,
+            b"now" => self.is_immediate = true,
+            _ => return false,
+        }
+        true
+    }
 }
 
 impl Durability {
     pub fn history(&mut self, purpose: Purpose) -> &mut History {
-        if purpose == Purpose::Save { &mut self.saves } else { &mut self.rewrites }
+        match purpose {
+            Purpose::Save => &mut self.saves,
+            Purpose::Rewrite => &mut self.rewrites,
+            Purpose::Sync => &mut self.syncs,
+        }
     }
 
     pub fn running(&self) -> Option<Purpose> {
@@ -78,6 +104,19 @@ impl Durability {
         self.job.as_ref().is_some_and(Job::is_walking)
     }
 
+    /// Whether writers should wait for the snapshot's thread.
+    #[inline]
+    pub fn is_overrun(&self) -> bool {
+        self.job.as_ref().is_some_and(|job| job.overrun() > 0)
+    }
+
+    /// Whether writers soon would, or another snapshot is waiting.
+    pub fn is_pressed(&self) -> bool {
+        let is_awaited =
+            [&self.saves, &self.rewrites, &self.syncs].iter().any(|history| history.is_scheduled);
+        self.job.as_ref().is_some_and(|job| is_awaited || job.is_half_overrun())
+    }
+
     /// False if there is nothing to do for now.
     #[inline]
     pub fn walk_step(&mut self, store: &mut Store) -> bool {
@@ -93,7 +132,7 @@ impl Durability {
 
     /// Lists a throttled client to be woken, unless the snapshot has caught up.
     pub fn wait_for_snapshot(&mut self, client: ClientKey) -> bool {
-        let is_behind = self.job.as_ref().is_some_and(|job| job.overrun() > 0);
+        let is_behind = self.is_overrun();
         self.throttled.extend(is_behind.then_some(client));
         is_behind
     }
@@ -154,15 +193,19 @@ impl Engine<'_> {
     #[inline]
     pub fn tend_job(&mut self) {
         let durability = &mut self.server.durability;
-        if !durability.throttled.is_empty() && durability.job.as_ref().is_none_or(|job| job.overrun() == 0) {
+        if !durability.throttled.is_empty() && !durability.is_overrun() {
             durability.throttled.drain(..).for_each(|client| self.server.clients.wake(client));
         }
         if durability.job.as_ref().is_some_and(Job::is_done) {
             _ = self.finish_job();
         }
-        let Durability { job, saves, rewrites, .. } = &self.server.durability;
-        if job.is_none() && (saves.is_scheduled || rewrites.is_scheduled) && !self.server.is_stopping() {
-            _ = self.start_job(if rewrites.is_scheduled { Purpose::Rewrite } else { Purpose::Save });
+        let Server { durability, gates, .. } = &mut *self.server;
+        if let Some(purpose) =
+            Purpose::ALL.into_iter().find(|&purpose| durability.history(purpose).is_scheduled)
+            && durability.job.is_none()
+            && !gates.intersects(Gates::LOADING | Gates::STOPPING)
+        {
+            _ = self.start_job(purpose);
         }
     }
 
@@ -188,6 +231,10 @@ impl Engine<'_> {
 
     fn target_for(&mut self, purpose: Purpose) -> io::Result<Target> {
         let server = &mut *self.server;
+        if purpose == Purpose::Sync {
+            server.submit_effects();
+            return Ok(Target::Replicas(server.begin_transfer()));
+        }
         server.durability.claim(&server.config, Access::Write)?;
         let (disk, names) = (Arc::clone(&server.durability.disk), names(&server.config));
         if purpose == Purpose::Rewrite && server.durability.log.is_none() {
@@ -206,6 +253,10 @@ impl Engine<'_> {
 
     /// Waits for the running job.
     pub(super) fn finish_job(&mut self) -> io::Result<()> {
+        // Replicas take their snapshot only while the loop turns.
+        if self.server.durability.job.as_ref().is_some_and(|job| !job.is_done()) {
+            self.abort_job_for(Purpose::Sync);
+        }
         let Some(job) = self.server.durability.job.take() else { return Ok(()) };
         let (purpose, write_count, is_aborted) = (job.purpose, job.write_count, job.is_aborted());
         let outcome = job.finish(self.store);
@@ -223,7 +274,11 @@ impl Engine<'_> {
         (history.has_failed, history.last_end_ms, history.last_duration_ms) =
             (outcome.is_err(), now_ms, Some(duration_ms));
         history.count += 1;
-        let work = if purpose == Purpose::Save { "Saving the snapshot" } else { "Rewriting the log" };
+        let work = match purpose {
+            Purpose::Save => "Saving the snapshot",
+            Purpose::Rewrite => "Rewriting the log",
+            Purpose::Sync => "Making a snapshot for replicas",
+        };
         match &outcome {
             Ok(()) => {
                 history.last_success_ms = now_ms;
@@ -246,10 +301,13 @@ impl Engine<'_> {
         outcome
     }
 
-    fn abort_job_for(&mut self, purpose: Purpose) {
+    pub fn abort_job_for(&mut self, purpose: Purpose) {
         self.server.durability.history(purpose).is_scheduled = false;
         if let Some(job) = self.server.durability.job.as_mut().filter(|job| job.purpose == purpose) {
             job.abort(self.store);
+            if purpose == Purpose::Sync {
+                self.server.call_off_transfer();
+            }
         }
     }
 
@@ -282,8 +340,12 @@ impl Engine<'_> {
             log::error!("Not stopping, as data would be lost. SHUTDOWN NOSAVE FORCE stops in any case");
             return false;
         }
+        self.server.submit_effects();
+        let position = self.server.durability.log().map(Appender::position);
         if let Err(error) = self.server.close_log(self.store) {
             log::error!("The last writes could not be logged, and were not acknowledged: {error}");
+        } else if let Some(Err(error)) = position.map(|position| self.server.save_checkpoint(position)) {
+            log::warn!("Replication will need a full sync, as its offset cannot be saved: {error}");
         }
         self.server.gates |= Gates::STOPPING;
         true

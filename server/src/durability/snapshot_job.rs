@@ -5,14 +5,16 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
-use slabline_persistence::disk::{Disk, PendingFile};
+use slabline_persistence::disk::Disk;
 use slabline_persistence::log::{LogPosition, Rewrite, SyncPoint};
 use slabline_persistence::rdb::{Version, Writer};
 use slabline_persistence::{Names, snapshot};
 use slabline_storage::{Item, SavedItems, Store};
 
 use super::{Purpose, Wake};
+use crate::engine::Server;
 use crate::rdb_value::write_item;
+use crate::replication::{Checkpoint, Sink};
 
 const BATCH_BYTES: usize = 128 * 1024;
 
@@ -30,6 +32,7 @@ pub enum Target {
     /// With the log's position at the snapshot's instant, if the log is on.
     Snapshot(Arc<dyn Disk>, Names, Option<SyncPoint>),
     LogBase(Rewrite),
+    Replicas(Sink),
 }
 
 /// What a file holds besides keys, as of the snapshot's instant.
@@ -39,12 +42,13 @@ pub struct Preamble {
     /// Their sources.
     libraries: Vec<Arc<[u8]>>,
     unix_secs: i64,
+    checkpoint: Checkpoint,
     /// The keys, and those with deadlines, of each database that has any.
     sizes: Vec<(usize, usize, usize)>,
 }
 
 impl Preamble {
-    pub fn of(store: &Store, server: &crate::engine::Server) -> Self {
+    pub fn of(store: &Store, server: &Server) -> Self {
         let sizes =
             (0..store.databases()).map(|db| (db, store.summary(db))).filter(|(_, summary)| summary.keys > 0);
         let libraries: Vec<_> =
@@ -57,6 +61,7 @@ impl Preamble {
             libraries,
             compresses: server.config.rdbcompression,
             unix_secs: store.now_ms() / 1000,
+            checkpoint: server.checkpoint(),
             sizes: sizes.map(|(db, summary)| (db, summary.keys, summary.expiring_keys)).collect(),
         }
     }
@@ -64,12 +69,21 @@ impl Preamble {
     fn write<W: Write>(&self, sink: W, position: Option<LogPosition>) -> io::Result<Writer<Yielding<W>>> {
         let mut writer = Writer::new(Yielding(sink), self.version).with_compression(self.compresses);
         snapshot::write_header(&mut writer, position, self.unix_secs)?;
+        self.checkpoint.write(&mut writer)?;
         self.libraries.iter().try_for_each(|source| writer.library(source))?;
         for &(db, keys, deadlines) in &self.sizes {
             writer.select_db(db as u64)?;
             writer.resize_db(keys as u64, deadlines as u64)?;
         }
         Ok(writer)
+    }
+}
+
+impl Server {
+    pub fn snapshot_of_functions(&self, store: &Store) -> Vec<u8> {
+        let preamble =
+            Preamble { sizes: Vec::new(), checkpoint: Checkpoint::default(), ..Preamble::of(store, self) };
+        preamble.write(Vec::new(), None).and_then(Writer::finish).map(|written| written.0).unwrap_or_default()
     }
 }
 
@@ -107,7 +121,11 @@ pub struct Job {
 
 impl Job {
     pub fn start(store: &mut Store, preamble: Preamble, target: Target, wake: Wake) -> io::Result<Self> {
-        let purpose = if matches!(target, Target::LogBase(_)) { Purpose::Rewrite } else { Purpose::Save };
+        let purpose = match target {
+            Target::Snapshot(..) => Purpose::Save,
+            Target::LogBase(_) => Purpose::Rewrite,
+            Target::Replicas(_) => Purpose::Sync,
+        };
         let ((sender, receiver), shared) = (mpsc::channel(), Arc::<Shared>::default());
         let feed = Feed { receiver, shared: Arc::clone(&shared), wake };
         let thread = thread::Builder::new().name("snapshot".into()).spawn(move || {
@@ -148,6 +166,10 @@ impl Job {
     #[inline]
     pub fn overrun(&self) -> usize {
         self.backlog_bytes() / self.max_backlog_bytes
+    }
+
+    pub fn is_half_overrun(&self) -> bool {
+        self.backlog_bytes() > self.max_backlog_bytes / 2
     }
 
     pub fn is_aborted(&self) -> bool {
@@ -226,10 +248,11 @@ impl Feed {
                 let base = self.fill(preamble.write(rewrite.create_base()?, Some(rewrite.position()))?)?;
                 rewrite.install(base)
             }
+            Target::Replicas(sink) => self.fill(preamble.write(sink, None)?)?.finish(),
         }
     }
 
-    fn fill(&self, mut writer: Writer<Yielding<PendingFile>>) -> io::Result<PendingFile> {
+    fn fill<W: Write>(&self, mut writer: Writer<Yielding<W>>) -> io::Result<W> {
         let (mut selected, mut written_last) = (None, SavedItems::default());
         let mut write = |db: usize, item: Item<'_>| {
             if selected.replace(db) != Some(db) {

@@ -98,7 +98,7 @@ impl Engine<'_> {
             client.session.interest_bytes -= finished.request.len();
             client.session.mode -= Mode::STAGING;
             client.session.staged = Some(finished.staged.map(Box::new));
-            client.input.take_back_buffer(finished.request);
+            client.input.put_back(finished.request);
             self.server.clients.wake(key);
         }
     }

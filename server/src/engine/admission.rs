@@ -19,6 +19,12 @@ bitflags::bitflags! {
         const WRITES_PAUSED = 1 << 3;
         const ALL_PAUSED = 1 << 4;
         const STOPPING = 1 << 5;
+        /// This server is a replica.
+        const READ_ONLY = 1 << 6;
+        /// Its link is down, and it may not serve what it has.
+        const STALE = 1 << 7;
+        /// Fewer than `min-replicas-to-write` are healthy.
+        const LACKS_REPLICAS = 1 << 8;
         /// A client runs `MONITOR`.
         const MONITORED = 1 << 12;
     }
@@ -45,6 +51,10 @@ pub(super) enum Verdict {
 }
 
 pub const LOADING: Error = Error::fixed("LOADING Redis is loading the dataset in memory");
+const READ_ONLY: Error = Error::fixed("READONLY You can't write against a read only replica.");
+const STALE: Error =
+    Error::fixed("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");
+const LACKS_REPLICAS: Error = Error::fixed("NOREPLICAS Not enough good replicas to write.");
 const BUSY_SCRIPT: Error =
     Error::fixed("BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
 const BUSY_FUNCTION: Error =
@@ -81,7 +91,9 @@ impl Context<'_> {
         // EXEC stands for all that it will run.
         let is_exec = mode.contains(Mode::MULTI) && !is_queued && command.name == "exec";
         let flags = command.flags | if is_exec { self.session.transaction.flags } else { 0 };
-        if mode.contains(Mode::MONITORING) && flags & (READ | WRITE | MAY_WRITE | PUBLISHES) != 0 {
+        if mode.intersects(Mode::MONITORING | Mode::REPLICA)
+            && flags & (READ | WRITE | MAY_WRITE | PUBLISHES) != 0
+        {
             return Err(Error::fixed("ERR Replica can't interact with the keyspace"));
         }
         if !self.server.gates.is_empty() && !self.passes_gates(command, request, flags)? {
@@ -107,14 +119,15 @@ impl Context<'_> {
 
     fn passes_gates(&mut self, command: &Command, request: &[&[u8]], flags: u32) -> Outcome<bool> {
         let gates = self.server.gates;
-        if gates.contains(Gates::WRITES_REFUSED) && flags & WRITE != 0 {
-            return Err(self.server.durability.refusal());
-        }
+        self.server.check_state(flags & WRITE != 0, command.is(WHILE_STALE))?;
         if gates.contains(Gates::LOADING) && !command.is(WHILE_LOADING) {
             return Err(LOADING);
         }
         if let Some(busy) = self.server.busy.filter(|_| !command.is(WHILE_BUSY)) {
             return Err(busy.error());
+        }
+        if self.session.mode.contains(Mode::REPLICA) {
+            return Ok(true);
         }
         let is_paused_write = gates.contains(Gates::WRITES_PAUSED) && self.could_write(command, request);
         Ok(!(is_paused_write || gates.intersects(Gates::ALL_PAUSED | Gates::STOPPING)))
@@ -127,8 +140,8 @@ impl Context<'_> {
             return Err(Error::arity(command.name));
         }
         self.authorize(command, request)?;
-        if self.server.gates.contains(Gates::WRITES_REFUSED) && command.is(WRITE) {
-            return Err(self.server.durability.refusal());
+        if !self.server.gates.is_empty() && !self.session.mode.contains(Mode::REPLAYING) {
+            self.server.check_state(command.is(WRITE), command.is(WHILE_STALE))?;
         }
         Ok(())
     }
@@ -165,6 +178,17 @@ impl Context<'_> {
 }
 
 impl Server {
+    /// Refuses what the disk, or this server's place in replication, does not allow.
+    pub fn check_state(&self, writes: bool, may_be_stale: bool) -> Outcome {
+        match self.gates {
+            gates if writes && gates.contains(Gates::WRITES_REFUSED) => Err(self.durability.refusal()),
+            gates if writes && gates.contains(Gates::LACKS_REPLICAS) => Err(LACKS_REPLICAS),
+            gates if writes && gates.contains(Gates::READ_ONLY) => Err(READ_ONLY),
+            gates if !may_be_stale && gates.contains(Gates::STALE) => Err(STALE),
+            _ => Ok(()),
+        }
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.gates.contains(Gates::STOPPING)
     }
@@ -193,7 +217,11 @@ impl Server {
     /// The most input that may wait for a client.
     #[inline]
     pub fn input_limit_bytes(&self, session: &Session) -> usize {
-        if session.needs_password(&self.config) { 1 << 20 } else { self.config.client_query_buffer_limit }
+        match session.mode {
+            _ if session.needs_password(&self.config) => 1 << 20,
+            mode if mode.contains(Mode::PRIMARY) => usize::MAX,
+            _ => self.config.client_query_buffer_limit,
+        }
     }
 
     /// The length at which a client's output is thrown away and the client closed.

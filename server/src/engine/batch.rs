@@ -87,6 +87,15 @@ impl<'a> Requests<'a> {
         self.hashes.truncate(self.args.len());
     }
 
+    /// Where the last request for a command begins, among those that lie in this part of the input. If there is
+    /// none, where the part does.
+    pub fn start_of_last(&self, name: &str, part: Range<usize>) -> usize {
+        let within = &self.requests[..self.requests.partition_point(|request| request.end <= part.end)];
+        let last =
+            within.iter().rposition(|request| request.command.is_some_and(|command| command.name == name));
+        last.and_then(|number| within[..number].last()).map_or(part.start, |before| before.end)
+    }
+
     /// Adds the batch that begins at `position`, and starts fetching the buckets of its keys.
     #[inline(never)]
     pub fn parse(

@@ -28,12 +28,13 @@ pub struct Blocked {
     keys: Vec<Box<[u8]>>,
     request: Transaction,
     memory_bytes: usize,
+    can_give_up: bool,
 }
 
 impl Blocked {
     /// False for a client that waits for the server's own work, which `CLIENT UNBLOCK` cannot cut short.
-    pub fn is_on_keys(&self) -> bool {
-        !self.keys.is_empty()
+    pub fn can_give_up(&self) -> bool {
+        self.can_give_up
     }
 }
 
@@ -116,14 +117,26 @@ impl Context<'_> {
         let memory_bytes =
             kept.memory_bytes() + keys.iter().map(|key| KeyClients::entry_bytes(key)).sum::<usize>();
         self.session.interest_bytes += memory_bytes;
-        self.session.blocked =
-            Some(Box::new(Blocked { wait, deadline_us, keys, request: kept, memory_bytes }));
+        self.session.blocked = Some(Box::new(Blocked {
+            wait,
+            deadline_us,
+            keys,
+            request: kept,
+            memory_bytes,
+            can_give_up: true,
+        }));
         self.server.update_listeners(self.store);
     }
 
     /// Makes the client wait until somebody calls [`Server::unblock`].
     pub fn block_until_told(&mut self) {
-        self.block(&[], &[], Wait { timeout_ms: 0, is_ready: |_| false, give_up: Reply::null });
+        self.block_until_told_or(0);
+        self.session.blocked.iter_mut().for_each(|blocked| blocked.can_give_up = false);
+    }
+
+    /// The same, or until its time is up.
+    pub fn block_until_told_or(&mut self, timeout_ms: i64) {
+        self.block(&[], &[], Wait { timeout_ms, is_ready: |_| false, give_up: Reply::null });
     }
 }
 
@@ -136,6 +149,7 @@ impl Server {
         blocked.keys.iter().for_each(|key| self.blocking.waiters.remove(session.db, key, session.key));
         blocked.deadline_us.map(|deadline_us| self.blocking.deadlines.remove(&(deadline_us, session.key)));
         self.blocking.client_count -= 1;
+        self.forget_waiter(session.key);
         self.blocking.removal_waiters -= usize::from((blocked.wait.is_ready)(None));
         self.update_listeners(store);
     }
@@ -145,7 +159,9 @@ impl Server {
         let Some(mut client) = self.clients.check_out(key) else { return false };
         let give_up = client.session.blocked.as_ref().map(|blocked| blocked.wait.give_up);
         if let Some(give_up) = give_up {
-            if !client.session.mode.intersects(Mode::SILENT) {
+            if !client.session.mode.intersects(Mode::SILENT)
+                && (reply.is_some() || !self.answer_waiter(key, &mut client.reply))
+            {
                 reply.unwrap_or(&give_up)(&mut client.reply);
             }
             self.forget_blocked(&mut client.session, store);

@@ -14,6 +14,7 @@ use super::turn::Progress;
 use crate::acl::User;
 use crate::config::{Config, OutputLimit};
 use crate::error::Error;
+use crate::replication::Introduction;
 use crate::table::Command;
 
 #[derive(Default)]
@@ -74,6 +75,10 @@ bitflags::bitflags! {
         const SKIP_REPLY = 1 << 9;
         /// Its next request is away, while its value is written to the log's disk.
         const STAGING = 1 << 20;
+        /// It is sent the stream of replication, and no replies.
+        const REPLICA = 1 << 10;
+        /// It is the link to this server's primary.
+        const PRIMARY = 1 << 11;
         const MONITORING = 1 << 12;
         const TRACKING = 1 << 16;
         /// `CLIENT CACHING` has marked its next command or transaction.
@@ -103,6 +108,7 @@ pub struct Session {
     pub blocked: Option<Box<Blocked>>,
     /// What it takes to remember the keys that it watches or waits on, and the prefixes that it tracks.
     pub interest_bytes: usize,
+    pub introduction: Option<Box<Introduction>>,
     /// The first error of a replay.
     pub replay_error: Option<Error>,
     /// It takes its turns alone, since the rest of a group could not be served during a long script.
@@ -147,7 +153,14 @@ impl Session {
     #[inline]
     pub fn output_limit<'a>(&self, config: &'a Config) -> &'a OutputLimit {
         let limits = &config.output_limits;
-        if self.mode.contains(Mode::SUBSCRIBED) { &limits.pubsub } else { &limits.normal }
+        match self.mode {
+            // What a replica has yet to get is in the backlog, which has bounds of its own.
+            mode if mode.intersects(Mode::REPLICA | Mode::PRIMARY) => {
+                &OutputLimit { hard_bytes: 0, soft_bytes: 0, soft_secs: 0 }
+            }
+            mode if mode.contains(Mode::SUBSCRIBED) => &limits.pubsub,
+            _ => &limits.normal,
+        }
     }
 
     #[inline]

@@ -32,7 +32,8 @@ impl Context<'_> {
     /// Whether neither the client nor the server is in a state that changes how commands are handled.
     #[inline(always)]
     fn is_ordinary(&self, command: &Command, request: &[&[u8]]) -> bool {
-        let (mode, is_open) = (self.session.mode, self.server.gates.is_empty());
+        let (mode, gates) = (self.session.mode, self.server.gates);
+        let is_open = gates.is_empty() || (gates == Gates::READ_ONLY && !command.is(WRITE));
         (mode.is_empty() & is_open
             || (mode == Mode::RESTRICTED && is_open && self.session.may_run(command, request)))
             && !(command.is(EDITS_STRING | PROTECTED)
@@ -245,6 +246,7 @@ impl Context<'_> {
         self.reply.error(error.text());
         if self.session.mode.contains(Mode::REPLAYING) {
             self.session.replay_error.get_or_insert_with(|| error.clone());
+            self.session.mode |= Mode::CLOSING;
         }
     }
 

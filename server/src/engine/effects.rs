@@ -9,7 +9,7 @@ use slabline_persistence::log::{self, Staged, write_select};
 use slabline_protocol::{write_request, write_request_around};
 use slabline_storage::{Blob, Event, Store};
 
-use super::Context;
+use super::{Context, Server};
 
 const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
@@ -70,6 +70,16 @@ impl Effects {
     #[inline]
     pub fn offset(&self) -> u64 {
         self.taken_bytes + self.pending.bytes.len() as u64
+    }
+
+    /// The same, short of a unit that is open.
+    #[inline]
+    pub fn whole_units_offset(&self) -> u64 {
+        if self.unit_len > 0 { self.taken_bytes + self.unit_start as u64 } else { self.offset() }
+    }
+
+    pub fn selected(&self) -> Option<usize> {
+        self.selected
     }
 
     /// Gives `take` all whole units, in a buffer that it must leave empty. An open unit stays.
@@ -150,6 +160,14 @@ impl Effects {
                 _ => {}
             }
         }
+    }
+}
+
+impl Server {
+    /// Passes on all effects so far, even in the middle of a transaction, which then counts as two.
+    pub fn cut_effects(&mut self) {
+        self.effects.end_unit(true);
+        self.submit_effects();
     }
 }
 

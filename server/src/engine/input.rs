@@ -86,12 +86,29 @@ impl Input {
         mem::take(&mut self.buffer)
     }
 
-    pub fn take_back_buffer(&mut self, lent: Vec<u8>) {
-        let arrived = mem::replace(&mut self.buffer, lent);
+    /// Takes the first piece of what has arrived, which need not be requests.
+    pub fn take_front(&mut self) -> Vec<u8> {
+        self.refill();
+        let start = mem::replace(&mut self.start, self.buffer.len());
+        self.buffer[start..].to_vec()
+    }
+
+    /// Puts bytes that were lent or taken in front of all that has arrived since.
+    pub fn put_back(&mut self, bytes: Vec<u8>) {
+        if bytes.is_empty() {
+            return;
+        }
+        let mut arrived = mem::replace(&mut self.buffer, bytes);
+        arrived.drain(..mem::take(&mut self.start));
         if !arrived.is_empty() {
             self.backlog_bytes += arrived.len();
             self.backlog.push_front(arrived);
         }
+    }
+
+    /// Keeps more from being read for an unfinished request, until it is next looked at.
+    pub fn stop_reading(&mut self) {
+        self.partial = None;
     }
 
     /// Lets `read` append to a buffer, within the room that it has.

@@ -9,6 +9,7 @@ mod clients;
 mod context;
 mod dispatch;
 mod effects;
+mod following;
 pub mod gather;
 mod hot_keys;
 mod input;
@@ -45,12 +46,14 @@ pub use replay::Replayer;
 use slabline_storage::{PackedLimits, Settings, Store};
 use slowlog::Slowlog;
 use stats::Stats;
+pub(crate) use tasks::elapses;
 pub use tracking::{Scope, Tracker};
 pub use turn::Progress;
 
 use crate::config::Config;
 use crate::durability::{Durability, Wake};
 use crate::net::Listeners;
+use crate::replication::Replication;
 use crate::scripting::Scripting;
 use crate::stopwatch::Stopwatch;
 use crate::system;
@@ -71,6 +74,12 @@ pub trait Sockets {
 
     /// Gives ready connections one turn, without waiting.
     fn serve_while_busy(&mut self, store: &mut Store, server: &mut Server);
+
+    /// Makes a client of a connection to a primary.
+    fn adopt(&mut self, socket: socket2::Socket, server: &mut Server) -> std::io::Result<ClientKey>;
+
+    /// Lets the system gather a client's output into fewer packets.
+    fn allow_delay(&mut self, client: ClientKey);
 }
 
 /// For an engine that is driven by hand.
@@ -82,6 +91,12 @@ impl Sockets for NoSockets {
     }
 
     fn serve_while_busy(&mut self, _: &mut Store, _: &mut Server) {}
+
+    fn adopt(&mut self, _: socket2::Socket, _: &mut Server) -> std::io::Result<ClientKey> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+
+    fn allow_delay(&mut self, _: ClientKey) {}
 }
 
 /// All that commands can reach besides the store and their own client.
@@ -104,6 +119,9 @@ pub struct Server {
     pub startup_bytes: usize,
     pub run_id: String,
     pub durability: Durability,
+    pub replication: Replication,
+    /// The commands under the names that a primary uses.
+    replay_table: std::rc::Rc<std::borrow::Cow<'static, crate::table::Table>>,
     pub gates: Gates,
     pub blocking: blocking::Blocking,
     pub watchers: transaction::Watchers,
@@ -137,6 +155,8 @@ impl Server {
         let mut store = Store::new(config.databases);
         let mut server = Self {
             durability: Durability::new(disk, wake, now_us / 1000),
+            replication: Replication::default(),
+            replay_table: config.commands.for_replay().into(),
             config,
             clients: Clients::default(),
             effects: Effects::default(),
@@ -150,7 +170,7 @@ impl Server {
             now_us,
             started_us: now_us,
             startup_bytes: 0,
-            run_id: std::iter::repeat_with(|| fastrand::digit(16)).take(40).collect(),
+            run_id: crate::replication::random_id(),
             gates: Gates::empty(),
             blocking: Default::default(),
             watchers: Default::default(),
@@ -203,9 +223,14 @@ impl Server {
         Ok(clients.add(peer, &config.users, self.now_us / 1000))
     }
 
+    /// Adds a connection that this server has made itself, which no limit refuses.
+    pub fn add_connection(&mut self, peer: Peer) -> ClientKey {
+        self.clients.add(peer, &self.config.users, self.now_us / 1000)
+    }
+
     /// Keeps a connection just until it can be told why it is refused.
     pub fn connect_to_refuse(&mut self, peer: Peer, refusal: &str) -> ClientKey {
-        let key = self.clients.add(peer, &self.config.users, self.now_us / 1000);
+        let key = self.add_connection(peer);
         if let Some(client) = self.clients.get_mut(key) {
             client.session.mode |= Mode::CLOSING;
             client.reply.raw(refusal.as_bytes());
@@ -222,6 +247,7 @@ impl Server {
         self.forget_tracker(&mut client.session, store);
         self.postponed.retain(|&key| key != client.session.key);
         self.durability.forget_client(client.session.key);
+        self.forget_link(client.session.key);
         self.clients.remove(&client);
         let bytes = if client.reply.has_deferred() { usize::MAX } else { client.memory_bytes() };
         store.reclaimer().discard_buffer(client, bytes);
@@ -263,7 +289,11 @@ impl Server {
     pub fn apply_config(&mut self, store: &mut Store) {
         let config = &self.config;
         store.configure(Settings {
-            memory_limit_bytes: if config.maxmemory == 0 { usize::MAX } else { config.maxmemory as usize },
+            memory_limit_bytes: if config.maxmemory == 0 || self.replication.is_replica() {
+                usize::MAX
+            } else {
+                config.maxmemory as usize
+            },
             policy: config.maxmemory_policy,
             eviction_samples: config.maxmemory_samples,
             lfu_log_factor: config.lfu_log_factor,
@@ -293,6 +323,7 @@ impl Server {
         self.notifications.configure(&self.config.notify_keyspace_events);
         self.update_listeners(store);
         self.apply_latency_threshold();
+        self.update_replication_gates();
         log::set_max_level(self.config.log_filter());
     }
 }

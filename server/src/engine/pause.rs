@@ -1,5 +1,7 @@
 //! `CLIENT PAUSE`: for a while, commands wait unread and the data stands still.
 
+use slabline_storage::Store;
+
 use super::{Context, Engine, Gates, Server};
 use crate::table::Command;
 use crate::table::flags::{MAY_WRITE, PUBLISHES, WRITE};
@@ -10,7 +12,7 @@ impl Context<'_> {
         let end_us = self.server.now_us.saturating_add(duration_ms.saturating_mul(1000));
         self.server.pause_end_us = self.server.pause_end_us.max(Some(end_us));
         self.server.gates |= gate;
-        self.store.keep_all_keys(true);
+        self.server.update_pause(self.store);
     }
 
     /// Whether a pause of writes must hold this request, or for `EXEC`, any that is queued.
@@ -31,7 +33,21 @@ impl Context<'_> {
 impl Server {
     #[inline]
     pub fn is_paused(&self) -> bool {
-        self.pause_end_us.is_some()
+        self.gates.contains(Gates::WRITES_PAUSED)
+    }
+
+    /// Replication pauses writes too, and a replica leaves it to its primary to remove keys.
+    pub fn update_pause(&mut self, store: &mut Store) {
+        let is_paused = self.pause_end_us.is_some() || self.replication.pauses_writes();
+        let mut opening = Gates::empty();
+        opening.set(Gates::WRITES_PAUSED, !is_paused);
+        opening.set(Gates::ALL_PAUSED, self.pause_end_us.is_none());
+        if self.gates.intersects(opening) {
+            self.open_gates(opening);
+        }
+        self.gates.set(Gates::WRITES_PAUSED, is_paused);
+        store.keep_all_keys(is_paused || self.replication.is_replica());
+        self.tasks.look_for_work();
     }
 }
 
@@ -39,9 +55,7 @@ impl Engine<'_> {
     /// Waiters whose keys became ready in the pause are served after the running command, or in this turn.
     pub fn unpause(&mut self) {
         if self.server.pause_end_us.take().is_some() {
-            self.store.keep_all_keys(false);
-            self.server.open_gates(Gates::WRITES_PAUSED | Gates::ALL_PAUSED);
-            self.server.tasks.look_for_work();
+            self.server.update_pause(self.store);
         }
     }
 

@@ -46,6 +46,9 @@ pub struct Stats {
     /// By [`crate::acl::Reason`].
     pub denials: [u64; 4],
     pub key_rule_refusals: u64,
+    pub full_syncs: u64,
+    pub partial_syncs: u64,
+    pub refused_partial_syncs: u64,
     /// The reclaimer's count, which never starts afresh, when these counters did.
     pub freed_before_reset: u64,
     pub reads: u64,

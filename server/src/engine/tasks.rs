@@ -53,7 +53,7 @@ impl Schedule {
 }
 
 /// Whether `interval_ms` has passed since `last_ms`, which then becomes now. A clock that steps back counts too.
-fn elapses(last_ms: &mut i64, interval_ms: i64, now_ms: i64) -> bool {
+pub(crate) fn elapses(last_ms: &mut i64, interval_ms: i64, now_ms: i64) -> bool {
     let elapsed = !(*last_ms..*last_ms + interval_ms).contains(&now_ms);
     if elapsed {
         *last_ms = now_ms;
@@ -91,6 +91,7 @@ impl Engine<'_> {
         }
         self.server.send_invalidations();
         self.tend_files();
+        self.tend_replication();
         let Server { tasks, blocking, now_us, pause_end_us, .. } = &*self.server;
         let wake_ms = if self.has_pending_work() {
             Some(now_ms)
@@ -105,7 +106,8 @@ impl Engine<'_> {
                 .min();
             due_ms.map(|due_ms| due_ms.max(tasks.last_tick_ms + TICK_MS))
         };
-        let wake_ms = wake_ms.into_iter().chain(self.server.leases.next_lapse_ms()).min();
+        let duties_ms = [wake_ms, self.server.leases.next_lapse_ms(), self.server.replication.next_duty_ms()];
+        let wake_ms = duties_ms.into_iter().flatten().min();
         let wake_us = [wake_ms.map(|ms| ms.saturating_mul(1000)), blocking.next_deadline_us(), *pause_end_us]
             .into_iter()
             .flatten()
@@ -172,6 +174,7 @@ impl Server {
             + store.memory_bytes()
             + self.clients.memory_bytes()
             + self.leases.memory_bytes()
+            + self.replication.memory_bytes()
             + self.tracking.readers.memory_bytes();
         self.stats.peak_memory_bytes = self.stats.peak_memory_bytes.max(bytes);
         bytes
@@ -192,9 +195,15 @@ impl Server {
             let Some(client) = self.clients.get_mut(key) else { continue };
             let session = &mut client.session;
             let limit = session.output_limit(&self.config);
-            let may_idle = session
-                .mode
-                .intersects(Mode::BLOCKED | Mode::POSTPONED | Mode::SUBSCRIBED | Mode::MONITORING);
+            let may_idle = session.mode.intersects(
+                Mode::BLOCKED
+                    | Mode::POSTPONED
+                    | Mode::SUBSCRIBED
+                    | Mode::MONITORING
+                    | Mode::STAGING
+                    | Mode::REPLICA
+                    | Mode::PRIMARY,
+            );
             let is_over = limit.soft_bytes > 0 && client.reply.len() as u64 >= limit.soft_bytes;
             session.over_soft_limit_ms = session.over_soft_limit_ms.or(Some(now_ms)).filter(|_| is_over);
             if session

@@ -17,7 +17,7 @@ use crate::error::Error;
 const LONG_OUTPUT_BYTES: usize = 1 << 20;
 
 /// One client's share of a turn of the loop.
-const TURN_US: u64 = 500;
+pub(super) const TURN_US: u64 = 500;
 
 /// Why a client's commands stopped running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,21 +36,30 @@ pub enum Progress {
 }
 
 /// A client's input, taken out of it so that parsed requests can borrow it while commands reach the client.
-struct Turn {
+pub(super) struct Turn {
     key: ClientKey,
     db: usize,
     limits: Limits,
     is_alone: bool,
-    input: Input,
+    pub input: Input,
     /// In place of the input's buffer, if that is one large request.
-    shared: Option<Blob>,
+    pub shared: Option<Blob>,
     /// Where the first request that was not run begins, and how much of it is there if not all.
-    reached: Cell<(usize, Option<Partial>)>,
-    ran_count: Cell<u64>,
+    pub reached: Cell<(usize, Option<Partial>)>,
+    pub ran_count: Cell<u64>,
 }
 
 impl Turn {
-    fn bytes(&self) -> &[u8] {
+    #[inline]
+    pub fn begin(session: &mut Session, input: &mut Input, limits: Limits, is_alone: bool) -> Self {
+        let mut input = mem::take(input);
+        (session.input_len, session.input_memory_bytes) = (input.len(), input.memory_bytes());
+        let shared = input.is_dedicated().then(|| mem::take(&mut input.buffer).into());
+        let (reached, ran_count) = (Cell::new((input.start, None)), Cell::new(0));
+        Self { key: session.key, db: session.db, limits, is_alone, shared, reached, ran_count, input }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
         self.shared.as_deref().unwrap_or(&self.input.buffer)
     }
 }
@@ -112,7 +121,12 @@ impl Engine<'_> {
     /// `None` if the client has nothing that can run now.
     #[inline]
     fn begin_turn(&mut self, key: ClientKey, is_alone: bool) -> Option<Turn> {
-        if self.server.clients.get_mut(key)?.reply.has_deferred() && self.server.busy.is_none() {
+        let client = self.server.clients.get_mut(key)?;
+        if client.session.mode.contains(Mode::PRIMARY) {
+            self.take_primary_turn(key);
+            return None;
+        }
+        if client.reply.has_deferred() && self.server.busy.is_none() {
             self.continue_reply(key);
         }
         let Server { clients, effects, config, durability, .. } = &mut *self.server;
@@ -137,25 +151,13 @@ impl Engine<'_> {
         } else if input.buffer.len() >= MIN_STAGED_BYTES && durability.stages(session, input, config) {
             Progress::Blocked
         } else {
-            let mut input = mem::take(input);
-            (session.input_len, session.input_memory_bytes) = (input.len(), input.memory_bytes());
-            let shared = input.is_dedicated().then(|| mem::take(&mut input.buffer).into());
-            return Some(Turn {
-                key,
-                db: session.db,
-                limits,
-                is_alone,
-                shared,
-                reached: Cell::new((input.start, None)),
-                ran_count: Cell::new(0),
-                input,
-            });
+            return Some(Turn::begin(session, input, limits, is_alone));
         };
         None
     }
 
     #[inline]
-    fn end_client_turn(&mut self, Turn { key, mut input, shared, reached, ran_count, .. }: Turn) {
+    pub(super) fn end_client_turn(&mut self, Turn { key, mut input, shared, reached, ran_count, .. }: Turn) {
         let ran_bytes = reached.get().0 - input.start;
         if ran_bytes > 0 {
             input.expected_bytes =

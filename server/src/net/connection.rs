@@ -101,6 +101,11 @@ impl Connection {
         !self.peer_closed && !crate::system::has_hung_up(&self.transport.socket)
     }
 
+    /// A Unix socket has no such option.
+    pub fn allow_delay(&self) {
+        _ = self.transport.socket.set_tcp_nodelay(false);
+    }
+
     #[inline]
     pub fn after_commands(&mut self, client: &mut Client, store: &mut Store, server: &mut Server) -> Next {
         if client.reply.has_overflowed() || client.reply.len() > server.output_limit_bytes(&client.session) {
@@ -114,9 +119,9 @@ impl Connection {
         self.send(client, store, server);
 
         let progress = client.session.progress;
-        let waits_on_keys = client.session.blocked.as_ref().is_some_and(|blocked| blocked.is_on_keys());
+        let gives_up = client.session.blocked.as_ref().is_some_and(|blocked| blocked.can_give_up());
         let waits_out_pause = || client.session.mode.contains(Mode::POSTPONED) && server.is_paused();
-        if self.peer_closed && (waits_on_keys || waits_out_pause()) {
+        if self.peer_closed && (gives_up || waits_out_pause()) {
             server.forget_blocked(&mut client.session, store);
             client.session.mode |= Mode::CLOSING;
         }

@@ -22,7 +22,7 @@ use crate::engine::{Peer, Service};
 pub struct Listeners {
     registry: Registry,
     tcp: Vec<(Socket, SocketAddr, Service)>,
-    pub(super) tls: TlsSetup,
+    tls: TlsSetup,
     unix: Option<(Socket, PathBuf)>,
     /// Given up when descriptors run out, so that a waiting client can still be told and closed.
     reserve: Option<File>,
@@ -197,6 +197,18 @@ impl Listeners {
         let session = tls.map(rustls::ServerConnection::new).transpose().map_err(io::Error::other)?;
         Ok(Accepted::Client(Transport::new(socket, session.map(Into::into)), peer))
     }
+
+    /// For a connection that this server has made to its primary.
+    pub fn wrap_outgoing(&self, socket: Socket, config: &Config) -> io::Result<(Transport, Peer)> {
+        let address = socket.peer_addr()?;
+        let peer = describe(&socket, &address, config)?;
+        let host =
+            config.replication.primary.as_ref().and_then(|primary| primary.host.clone().try_into().ok());
+        let name = host.or_else(|| Some(address.as_socket()?.ip().into())).ok_or(ErrorKind::InvalidInput)?;
+        let session = self.tls.client.clone().map(|tls| rustls::ClientConnection::new(tls, name));
+        let session = session.transpose().map_err(io::Error::other)?;
+        Ok((Transport::new(socket, session.map(Into::into)), peer))
+    }
 }
 
 impl Drop for Listeners {
@@ -215,7 +227,7 @@ fn ports(config: &Config) -> [(&'static str, u16, Service); 2] {
 }
 
 /// Sets a new connection's options, and says who is at its ends.
-pub(super) fn describe(socket: &Socket, address: &SockAddr, config: &Config) -> io::Result<Peer> {
+fn describe(socket: &Socket, address: &SockAddr, config: &Config) -> io::Result<Peer> {
     socket.set_nonblocking(true)?;
     let descriptor = socket.as_raw_fd();
     let Some(remote) = address.as_socket() else {

@@ -115,8 +115,7 @@ impl EventLoop {
             network.serve_ready(&mut store, &mut server);
             network.serve_handshakes(&mut store, &mut server);
             if let Some(signal) = network.stop_signal.take() {
-                log::info!("Received {}; stopping", if signal == SIGINT { "SIGINT" } else { "SIGTERM" });
-                network.engine(&mut store, &mut server).shut_down(Shutdown::default());
+                stop_for(signal, network.engine(&mut store, &mut server));
             }
             let idle_for = network.engine(&mut store, &mut server).end_turn();
             network.queue_woken(&mut server);
@@ -134,7 +133,33 @@ impl EventLoop {
     }
 }
 
+/// A second signal ends the wait for replicas.
+fn stop_for(signal: i32, mut engine: Engine<'_>) {
+    let config = &engine.server.config;
+    let (name, words) = if signal == SIGINT {
+        ("SIGINT", &config.shutdown_on_sigint)
+    } else {
+        ("SIGTERM", &config.shutdown_on_sigterm)
+    };
+    log::info!("Received {name}; stopping");
+    let mut options = Shutdown { is_immediate: engine.is_about_to_stop(), ..Shutdown::default() };
+    words.split(|&byte| byte == b' ').for_each(|word| _ = options.take_option(word));
+    engine.request_shutdown(options);
+}
+
 impl Sockets for Network {
+    fn adopt(&mut self, socket: Socket, server: &mut Server) -> io::Result<ClientKey> {
+        let listeners = server.listeners.as_ref().ok_or(ErrorKind::NotConnected)?;
+        let (transport, peer) = listeners.wrap_outgoing(socket, &server.config)?;
+        let key = server.add_connection(peer);
+        self.watch(key, transport, server);
+        Ok(key)
+    }
+
+    fn allow_delay(&mut self, client: ClientKey) {
+        self.connections[client].iter().for_each(Connection::allow_delay);
+    }
+
     fn is_connected(&mut self, client: ClientKey) -> bool {
         self.connections[client].as_ref().is_some_and(Connection::is_connected)
     }

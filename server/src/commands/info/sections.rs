@@ -51,8 +51,9 @@ fn server(cx: &mut Context<'_>, out: &mut Report) {
 
 fn clients(cx: &mut Context<'_>, out: &mut Report) {
     let clients = &cx.server.clients;
-    let killed = clients.iter().filter(|client| client.session.mode.contains(Mode::KILLED)).count();
-    out.field("connected_clients", clients.len() - killed);
+    let uncounted =
+        clients.iter().filter(|client| client.session.mode.intersects(Mode::KILLED | Mode::REPLICA)).count();
+    out.field("connected_clients", clients.len() - uncounted);
     out.field("cluster_connections", 0);
     out.field("maxclients", cx.server.config.maxclients);
     out.field("blocked_clients", cx.server.blocking.client_count() + cx.server.postponed_count());
@@ -86,6 +87,7 @@ fn memory(cx: &mut Context<'_>, out: &mut Report) {
         out.field("mem_fragmentation_bytes", bytes);
     }
     out.field("mem_not_counted_for_evict", memory.used_bytes - cx.store.memory_bytes());
+    out.field("mem_total_replication_buffers", cx.server.replication.memory_bytes());
     out.field("mem_clients_slaves", 0);
     out.field("mem_clients_normal", memory.client_bytes);
     out.field("mem_index", memory.index_bytes);
@@ -170,9 +172,9 @@ fn stats(cx: &mut Context<'_>, out: &mut Report) {
     out.field("instantaneous_input_kbps", kilobytes(rates.bytes_received));
     out.field("instantaneous_output_kbps", kilobytes(rates.bytes_sent));
     out.field("rejected_connections", stats.rejected_connections);
-    out.field("sync_full", 0);
-    out.field("sync_partial_ok", 0);
-    out.field("sync_partial_err", 0);
+    out.field("sync_full", stats.full_syncs);
+    out.field("sync_partial_ok", stats.partial_syncs);
+    out.field("sync_partial_err", stats.refused_partial_syncs);
     out.field("expired_subkeys", store.expired_fields);
     out.field("expired_keys", store.expired_keys);
     out.field("evicted_keys", store.evicted_keys);
@@ -205,15 +207,9 @@ fn stats(cx: &mut Context<'_>, out: &mut Report) {
     }
 }
 
-fn replication(_: &mut Context<'_>, out: &mut Report) {
-    out.field("role", "master");
-    out.field("connected_slaves", 0);
-    out.field("master_failover_state", "no-failover");
-    out.field("master_repl_offset", 0);
-    out.field("second_repl_offset", -1);
-    out.field("repl_backlog_active", 0);
-    out.field("repl_backlog_first_byte_offset", 0);
-    out.field("repl_backlog_histlen", 0);
+fn replication(cx: &mut Context<'_>, out: &mut Report) {
+    cx.server.submit_effects();
+    cx.server.describe_replication(&mut |name, value| out.field(name, value));
 }
 
 fn cpu(_: &mut Context<'_>, out: &mut Report) {
