@@ -22,7 +22,7 @@ use crate::engine::{Peer, Service};
 pub struct Listeners {
     registry: Registry,
     tcp: Vec<(Socket, SocketAddr, Service)>,
-    tls: TlsSetup,
+    pub(super) tls: TlsSetup,
     unix: Option<(Socket, PathBuf)>,
     /// Given up when descriptors run out, so that a waiting client can still be told and closed.
     reserve: Option<File>,
