@@ -1,6 +1,7 @@
 //! Slabline's wire protocols. Nothing here knows of sockets or the store.
 
 mod double;
+pub mod memcached;
 mod output;
 mod reply;
 mod request;

@@ -310,7 +310,7 @@ impl Push {
 }
 
 #[inline(always)]
-fn put(room: &mut [u8], at: usize, bytes: &[u8]) -> usize {
+pub(crate) fn put(room: &mut [u8], at: usize, bytes: &[u8]) -> usize {
     room[at..][..bytes.len()].copy_from_slice(bytes);
     at + bytes.len()
 }
@@ -335,7 +335,7 @@ fn put_long_length(room: &mut [u8], sign: u8, len: usize) -> usize {
 
 /// As [`put`], without a call for the few bytes that most strings have.
 #[inline(always)]
-fn put_short(room: &mut [u8], at: usize, bytes: &[u8]) -> usize {
+pub(crate) fn put_short(room: &mut [u8], at: usize, bytes: &[u8]) -> usize {
     #[inline(always)]
     fn put_ends<const N: usize>(to: &mut [u8], bytes: &[u8]) {
         put(to, 0, &bytes[..N]);

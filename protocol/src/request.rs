@@ -10,16 +10,34 @@ const MAX_LINE_BYTES: usize = 64 * 1024;
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     max_args: usize,
-    max_arg_bytes: usize,
-    authenticated: bool,
+    pub(crate) max_arg_bytes: usize,
+    pub(crate) authenticated: bool,
+    is_memcached: bool,
 }
 
 impl Limits {
     /// Enough for `HELLO 3 AUTH user password SETNAME name`, and little more.
-    pub const UNAUTHENTICATED: Self = Self { max_args: 10, max_arg_bytes: 16 * 1024, authenticated: false };
+    pub const UNAUTHENTICATED: Self =
+        Self { max_args: 10, max_arg_bytes: 16 * 1024, authenticated: false, is_memcached: false };
 
     pub const fn new(max_arg_bytes: usize) -> Self {
-        Self { max_args: i32::MAX as usize, max_arg_bytes, authenticated: true }
+        Self { max_args: i32::MAX as usize, max_arg_bytes, authenticated: true, is_memcached: false }
+    }
+
+    /// The same for a client of memcached's protocols, whose input is never an array.
+    pub const fn for_memcached(self, max_item_bytes: usize) -> Self {
+        let max_arg_bytes = if self.authenticated { max_item_bytes } else { self.max_arg_bytes };
+        Self { max_args: 0, max_arg_bytes, is_memcached: true, ..self }
+    }
+
+    #[inline]
+    pub fn is_memcached(&self) -> bool {
+        self.is_memcached
+    }
+
+    #[inline]
+    pub fn is_authenticated(&self) -> bool {
+        self.authenticated
     }
 }
 
@@ -44,6 +62,10 @@ pub enum ProtocolError {
     InlineTooLong,
     #[error("unbalanced quotes in request")]
     UnbalancedQuotes,
+    #[error("line too long")]
+    LineTooLong,
+    #[error("the binary protocol is not supported; set the client to the text or meta protocol")]
+    BinaryMemcached,
 }
 
 /// What stands at the front of the input.
@@ -63,9 +85,35 @@ pub struct Partial {
     next_arg_at: usize,
     args_left: usize,
     needed_bytes: usize,
+    /// If not zero, the end of a line is awaited, or else this many bytes.
+    max_line_bytes: u32,
+    /// The rest of a request that was refused, which comes first.
+    unwanted_bytes: u32,
 }
 
 impl Partial {
+    pub(crate) fn of_len(needed_bytes: usize) -> Self {
+        Self { needed_bytes, ..Self::default() }
+    }
+
+    /// A line that does not end within the `len` bytes that have arrived.
+    pub(crate) fn of_line(len: usize, max_line_bytes: usize) -> Self {
+        Self { max_line_bytes: max_line_bytes as u32, ..Self::of_len(len + 1) }
+    }
+
+    /// Whatever follows the next `unwanted_bytes`.
+    pub fn after(unwanted_bytes: usize) -> Self {
+        Self { unwanted_bytes: unwanted_bytes as u32, ..Self::of_len(1) }
+    }
+
+    /// Says how many of the `len` bytes that have arrived are to be thrown away. Comes before [`Self::advance`].
+    #[inline]
+    pub fn skip(&mut self, len: usize) -> usize {
+        let skipped = len.min(self.unwanted_bytes as usize);
+        self.unwanted_bytes -= skipped as u32;
+        skipped
+    }
+
     /// The least that the whole request can measure.
     pub fn needed_bytes(&self) -> usize {
         self.needed_bytes
@@ -73,6 +121,15 @@ impl Partial {
 
     /// Checks the bytes that have arrived since, and says whether parsing again could get further.
     pub fn advance(&mut self, input: &[u8], limits: &Limits) -> bool {
+        if self.max_line_bytes > 0 {
+            let unseen = &input[std::mem::replace(&mut self.needed_bytes, input.len() + 1) - 1..];
+            let is_ready =
+                input.len() >= self.max_line_bytes as usize || memchr::memchr(b'\n', unseen).is_some();
+            if is_ready {
+                *self = Self::default();
+            }
+            return is_ready;
+        }
         input.len() >= self.needed_bytes && self.scan(input, limits, |_| {}) != Ok(false)
     }
 
@@ -189,7 +246,7 @@ pub fn parse_request<'a>(
     limits: &Limits,
     args: &mut Vec<&'a [u8]>,
 ) -> Result<Parsed, ProtocolError> {
-    let awaiting_line = Partial { needed_bytes: input.len() + 1, ..Partial::default() };
+    let awaiting_line = Partial::of_len(input.len() + 1);
     if input.first() != Some(&b'*') {
         return Ok(parse_inline(input, args)?.unwrap_or(Parsed::Partial(awaiting_line)));
     }
@@ -197,7 +254,7 @@ pub fn parse_request<'a>(
         return Ok(Parsed::Partial(awaiting_line));
     };
     let first_arg = args.len();
-    let mut partial = Partial { next_arg_at, args_left, needed_bytes: 0 };
+    let mut partial = Partial { next_arg_at, args_left, ..Partial::default() };
     let outcome = partial.scan(input, limits, |arg| args.push(arg));
     if outcome == Ok(true) {
         return Ok(Parsed::Request { len: partial.next_arg_at });

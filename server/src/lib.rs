@@ -18,6 +18,7 @@ mod hyperloglog;
 pub mod inspect;
 pub mod lcs;
 pub mod logging;
+mod memcached;
 pub mod net;
 pub mod rdb_value;
 pub mod replication;

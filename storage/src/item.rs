@@ -5,7 +5,7 @@ use crate::collections::{Hash, List, Set, SortedSet, Stream};
 use crate::element::read_int;
 use crate::heap::{Heap, Object};
 use crate::layout::{self, Kind};
-use crate::memory::Reclaimer;
+use crate::memory::{ClassSummary, Reclaimer};
 use crate::tag::Tag;
 use crate::value::{Str, Value};
 
@@ -143,6 +143,11 @@ impl<'a> Item<'a> {
         let objects = layout::object_id_ranges(self.chunk).map(|id| self.heap.get(&self.chunk[id]));
         let objects: usize = objects.map(Object::memory_bytes).sum();
         self.chunk.len() + objects + INDEX_BYTES + self.due_ms().map_or(0, |_| WHEEL_BYTES)
+    }
+
+    /// The [id](crate::ClassSummary::id) of its chunk's class.
+    pub fn size_class(self) -> usize {
+        ClassSummary::id_for(self.chunk.len())
     }
 
     /// The size of a collection that is too large to be packed, or else zero.

@@ -47,7 +47,7 @@ pub use journal::{Change, Details, Event, Journal};
 pub use key::{Key, KeyHash};
 pub use listing::ListingToken;
 pub use maintenance::Load;
-pub use memory::{Blob, Reclaimer};
+pub use memory::{Blob, ClassSummary, Reclaimer};
 pub use memory::{give_way, run_in_background, unshared_bytes};
 pub use rules::{KeyRule, KeyRules};
 pub use settings::{EvictionPolicy, PackedLimits, Settings};

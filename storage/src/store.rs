@@ -11,7 +11,7 @@ use crate::journal::{Event, Journal};
 use crate::key::{Key, KeyHash};
 use crate::keyspace::Keyspace;
 use crate::layout;
-use crate::memory::{Chunk, Reclaimer, note_unshared};
+use crate::memory::{Chunk, ClassSummary, Reclaimer, note_unshared};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::sparing::Search;
@@ -258,6 +258,11 @@ impl Store {
         }
     }
 
+    /// The slab's size classes that have pages. Each key has one chunk.
+    pub fn size_classes(&self, db: usize) -> impl Iterator<Item = ClassSummary> {
+        self.keyspaces[db].contents.slab.classes()
+    }
+
     /// Whether any hash has a field with a deadline.
     pub fn has_field_deadlines(&self) -> bool {
         self.keyspaces.iter().any(|keyspace| keyspace.timed_hashes > 0)
@@ -377,6 +382,12 @@ impl Store {
     pub fn idle_seconds(&mut self, key: Key<'_>) -> Option<u64> {
         let stamp = layout::stamp(self.peek(key)?.chunk);
         Some(self.common.clock.idle_seconds(stamp))
+    }
+
+    /// The same for an item at hand, unless the policy is LFU.
+    pub fn idle_seconds_of(&self, item: Item<'_>) -> Option<u64> {
+        let Common { settings, clock, .. } = &self.common;
+        (!settings.policy.counts_frequency()).then(|| clock.idle_seconds(layout::stamp(item.chunk)))
     }
 
     /// A key's logarithmic use counter. Meaningful only under an LFU policy.

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! ┌──────────────────────────────────────┬────────┬────────┐
-//! │ claimed, stale, and 4 bits of length │ flags  │  CAS   │
+//! │ read, claimed, stale, 4-bit length   │ flags  │  CAS   │
 //! │                  1                   │ 0 to 4 │ 0 or 8 │
 //! └──────────────────────────────────────┴────────┴────────┘
 //! ```
@@ -16,6 +16,7 @@ use crate::store::{Common, Store};
 const CAS_BYTES: usize = 8;
 const STALE: u8 = 0x10;
 const CLAIMED: u8 = 0x20;
+const READ: u8 = 0x40;
 
 /// A new value drops it. A change in place, or of the deadline, drops only the CAS token.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +27,8 @@ pub struct Tag {
     pub is_stale: bool,
     /// A client has been told to fetch a fresh value.
     pub is_claimed: bool,
+    /// A client has read it, and asked whether any had before.
+    pub was_read: bool,
 }
 
 impl Tag {
@@ -46,6 +49,7 @@ impl Tag {
             cas: u64::from_le_bytes(*cas),
             is_stale: head & STALE != 0,
             is_claimed: head & CLAIMED != 0,
+            was_read: head & READ != 0,
         }
     }
 
@@ -56,7 +60,8 @@ impl Tag {
         let mut bytes = [0; 1 + 4 + CAS_BYTES];
         bytes[0] = body_len as u8
             | if self.is_stale { STALE } else { 0 }
-            | if self.is_claimed { CLAIMED } else { 0 };
+            | if self.is_claimed { CLAIMED } else { 0 }
+            | if self.was_read { READ } else { 0 };
         bytes[1..5].copy_from_slice(&self.flags.to_le_bytes());
         bytes[1 + flags_len..][..CAS_BYTES].copy_from_slice(&self.cas.to_le_bytes());
         (bytes, if bytes[0] == 0 { 0 } else { 1 + body_len })

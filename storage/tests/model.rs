@@ -137,6 +137,7 @@ impl Run {
                     cas: cas.unwrap_or(0),
                     is_stale: self.rng.bool(),
                     is_claimed: self.rng.bool(),
+                    was_read: self.rng.bool(),
                 };
                 entry.set_tag(tag);
                 assert!(entry.item().is_none_or(|item| item.tag() == tag));

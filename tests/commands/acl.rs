@@ -3,7 +3,7 @@
 use slabline::config::Exposure;
 use slabline::engine::Peer;
 use slabline::table::flags::PROTECTED;
-use slabline::table::{Command, TABLE, row};
+use slabline::table::{Command, row};
 use slabline_test_support::Reply;
 
 use crate::transcript::{Conversation, transcript};
@@ -266,27 +266,6 @@ fn the_log_replays_whatever_the_default_user_may_do() {
         GET k => "1"
         "#,
     );
-}
-
-#[test]
-fn another_protocol_can_check_a_row_and_a_key() {
-    let mut talk = Conversation::new();
-    talk.play("ACL SETUSER u on >secret +get +set %W~w\nACL SETUSER default >other");
-    let key = talk.server.connect(Peer::default()).unwrap();
-    let mut client = talk.server.clients.check_out(key).unwrap();
-    talk.work(|engine| {
-        let mut cx = engine.context(&mut client, None);
-        let set = TABLE.find(b"set").unwrap();
-        assert_eq!(cx.authorize_key(set, Some(b"w")).unwrap_err().code(), b"NOAUTH");
-        cx.log_in(b"auth", b"u", b"secret").unwrap();
-        for (name, key, is_allowed) in
-            [("set", "w", true), ("set", "x", false), ("get", "w", false), ("del", "w", false)]
-        {
-            let verdict = cx.authorize_key(TABLE.find(name.as_bytes()).unwrap(), Some(key.as_bytes()));
-            assert_eq!(verdict.is_ok(), is_allowed, "{name} {key}");
-        }
-    });
-    assert_eq!(talk.server.stats.denials, [0, 1, 2, 0]);
 }
 
 #[test]

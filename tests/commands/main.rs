@@ -26,6 +26,7 @@ mod latency;
 mod leases;
 mod lists;
 mod long_replies;
+mod memcached;
 mod monitor;
 mod notifications;
 mod pause;

@@ -6,6 +6,7 @@
 //! INFO server         => "# Se...  `...` stands for any text
 //! RPUSH l x                        no reply is given, but it must not be an error
 //! b>                  => :1        what b has been sent since; after `=>`, nothing means no reply
+//! M> mg k s|mn|       => HD s3|MN| a client named by a capital speaks memcached; `|` ends a line
 //! @advance 501ms                   moves the clock, and lets background work finish
 //! @hang-up b                       ends b's connection
 //! @restart                         goes on with a server that has only the log of this one
@@ -15,11 +16,12 @@ use std::collections::HashMap;
 use std::io::Write;
 
 use slabline::config::Config;
-use slabline::engine::{ClientKey, Engine, NoSockets, Peer, Progress, Replayer, Server};
+use slabline::engine::{ClientKey, Engine, NoSockets, Peer, Progress, Replayer, Server, Service};
 use slabline_persistence::disk::SimDisk;
 use slabline_protocol::{split_words, write_request};
 use slabline_storage::Store;
 use slabline_test_support::Reply;
+use slabline_test_support::memcached::{with_bars, with_line_ends};
 use std::sync::Arc;
 
 /// 2033-05-18, in Unix milliseconds.
@@ -89,6 +91,11 @@ impl Conversation {
         let (client, line) = named.unwrap_or(("a", line));
         let (request, expected) =
             line.split_once("=>").map_or((line, None), |(left, right)| (left, Some(right.trim())));
+        if speaks_memcached(client) {
+            let (shown, expected) =
+                (self.exchange(client, request.trim()), expected.expect("a reply is given"));
+            return assert!(fits(expected, &shown), "{request}\nexpected {expected}\n but got {shown}");
+        }
         let replies = self.send(client, request);
         let shown = replies.iter().map(|reply| format!("{reply:?}")).collect::<Vec<_>>().join(" ");
         let is_right =
@@ -112,12 +119,20 @@ impl Conversation {
         let words = split_words(request.as_bytes()).unwrap();
         let mut input = Vec::new();
         write_request(&mut input, &words.iter().map(Vec::as_slice).collect::<Vec<_>>());
-        self.feed(client, &input)
+        let output = self.feed(client, &input);
+        let mut output = output.as_slice();
+        std::iter::from_fn(|| (!output.is_empty()).then(|| Reply::read(&mut output).unwrap())).collect()
+    }
+
+    /// Sends lines from a memcached client, and returns all that it is owed.
+    pub fn exchange(&mut self, client: &str, lines: &str) -> String {
+        with_bars(&self.feed(client, &with_line_ends(lines)))
     }
 
     /// Returns all the replies that the client is owed after this input.
-    fn feed(&mut self, name: &str, mut input: &[u8]) -> Vec<Reply> {
-        let peer = || Peer { address: format!("{name}:0"), is_local: true, ..Peer::default() };
+    fn feed(&mut self, name: &str, mut input: &[u8]) -> Vec<u8> {
+        let service = if speaks_memcached(name) { Service::Memcached } else { Service::Plain };
+        let peer = || Peer { address: format!("{name}:0"), is_local: true, service, ..Peer::default() };
         let key = *self.clients.entry(name.into()).or_insert_with(|| self.server.connect(peer()).unwrap());
         let mut output = Vec::new();
         loop {
@@ -145,8 +160,7 @@ impl Conversation {
                 break;
             }
         }
-        let mut output = output.as_slice();
-        std::iter::from_fn(|| (!output.is_empty()).then(|| Reply::read(&mut output).unwrap())).collect()
+        output
     }
 
     /// Every request in the log, as words.
@@ -176,6 +190,10 @@ impl Conversation {
     pub fn restart(&mut self) {
         *self = Self::start(self.server.config.clone(), self.server.now_us, std::mem::take(&mut self.log));
     }
+}
+
+fn speaks_memcached(client: &str) -> bool {
+    client.chars().all(char::is_uppercase)
 }
 
 /// Whether `text` is `pattern`, with anything in place of each `...`.

@@ -7,6 +7,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use slabline_test_support::memcached::MemcachedPort;
 use slabline_test_support::{Process, Server, copy_files, peer_path};
 use tempfile::TempDir;
 
@@ -133,6 +134,13 @@ fn rq_runs_dependencies_and_retries_across_a_crash() {
 #[test]
 fn django_caches_through_both_backends() {
     Application::new(Language::Python).run("django_cache.py");
+}
+
+#[test]
+fn pymemcache_works_on_one_server_and_across_two() {
+    let ports = [MemcachedPort::reserve(), MemcachedPort::reserve()];
+    let _servers = ports.each_ref().map(|port| port.start(""));
+    Application::new(Language::Python).run(&format!("memcached_clients.py {} {}", ports[0].0, ports[1].0));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod differential;
 mod exporter;
 mod filters;
 mod functions;
+mod memcached;
 mod persistence;
 mod streams;
 mod tools;

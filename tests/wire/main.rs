@@ -11,6 +11,7 @@ mod expiry;
 mod inspect;
 mod lifecycle;
 mod listeners;
+mod memcached;
 mod migrate;
 mod monitoring;
 mod persistence;

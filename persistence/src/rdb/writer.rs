@@ -102,7 +102,11 @@ impl<W: Write> Writer<W> {
         &mut self.output.sink
     }
 
+    /// A payload has no place for named fields, and leaves them out.
     pub fn aux(&mut self, name: &[u8], value: Element<'_>) -> io::Result<()> {
+        if self.target == Target::Payload {
+            return Ok(());
+        }
         self.code(codes::AUX)?;
         self.bytes(name)?;
         self.element(value)

@@ -10,7 +10,6 @@ use crate::commands::describe_client;
 use crate::engine::{Context, Mode, Server, Session, Topic};
 use crate::error::{Error, Outcome};
 use crate::table::Command;
-use crate::table::flags::NO_AUTH;
 
 const WRONG_PASSWORD: Error = Error::fixed("WRONGPASS invalid username-password pair or user is disabled.");
 
@@ -104,24 +103,6 @@ impl Context<'_> {
             return Ok(());
         }
         self.refuse(command, request, Route::Script)
-    }
-
-    /// The same for another protocol's request, which does what `command` without options would do to `key`.
-    /// It also refuses a client that has yet to log in.
-    pub fn authorize_key(&mut self, command: &Command, key: Option<&[u8]>) -> Outcome {
-        if self.session.needs_password(&self.server.config) && !command.is(NO_AUTH) {
-            return Err(Error::NOT_AUTHENTICATED);
-        }
-        let Some(user) = self.session.restricted_user() else { return Ok(()) };
-        let flags = command.keys.first().map_or(0, |spec| command.narrow_key_flags(&[], spec.flags));
-        let mut reason = Reason::Command;
-        for selector in user.all_selectors().filter(|selector| selector.commands.contain(command)) {
-            if key.is_none_or(|key| selector.keys.allow(key, Access::needed_for(flags))) {
-                return Ok(());
-            }
-            reason = Reason::Key;
-        }
-        Err(self.deny(Denial { reason, position: 0 }, command, key.as_slice(), Route::Direct))
     }
 
     /// Refuses a protected command that the config has not enabled for this client, whoever its user is.

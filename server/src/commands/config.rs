@@ -17,7 +17,7 @@ pub const FAMILY: Family = Family { group: "server", categories: 0, rows: &[
         .doc("2.0.0", "parameter value [parameter value ...]", "Changes all of these directives, or none."),
     row("config|rewrite", 2, CONFIG, rewrite).tips(ON_ALL_NODES)
         .doc("2.8.0", "", "Saves the running settings in the config file."),
-    row("config|resetstat", 2, CONFIG, reset_stats).tips(ON_ALL_NODES)
+    row("config|resetstat", 2, CONFIG, resetstat).tips(ON_ALL_NODES)
         .doc("2.0.0", "", "Starts the counters of INFO again from zero."),
     row("config|help", 2, ANY_TIME, help).doc("5.0.0", "", "Lists these subcommands."),
 ]};
@@ -52,11 +52,15 @@ fn rewrite(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     Ok(())
 }
 
-fn reset_stats(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+pub fn reset_stats(cx: &mut Context<'_>) {
     let old = std::mem::replace(&mut cx.server.stats, Stats::new());
     cx.server.stats.peak_memory_bytes = old.peak_memory_bytes;
     cx.server.stats.freed_before_reset = cx.store.reclaimer().freed();
     cx.store.reset_stats();
+}
+
+fn resetstat(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    reset_stats(cx);
     cx.reply.ok();
     Ok(())
 }

@@ -49,7 +49,7 @@ fn get(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     };
     if wants_refill && cx.lease_on(key.bytes).is_none() {
         let (token, deadline_ms) = (cx.store.new_token(), now_ms.saturating_add(lease_ms));
-        cx.set_lease(key.bytes, Lease { token, deadline_ms, is_placeholder: false });
+        cx.set_lease(key.bytes, Lease { token, deadline_ms, placeholder: None });
         cx.reply.bulk_int(token as i64);
     } else {
         cx.reply.null();

@@ -59,7 +59,9 @@ mod tracking;
 mod transaction;
 
 pub use client::describe_running as describe_client;
+pub use config::reset_stats;
 pub use database::parse_index as parse_db_index;
+pub use deadline::{Fate, TimeUnit};
 
 use crate::table::Family;
 

@@ -91,6 +91,8 @@ pub struct Config {
     pub maxclients: usize,
     pub maxmemory_clients: ClientMemory,
     pub proto_max_bulk_len: usize,
+    pub memcached_port: u16,
+    pub memcached_max_item_size: usize,
     pub client_query_buffer_limit: usize,
     pub output_limits: OutputLimits,
     pub busy_reply_threshold_ms: u64,
@@ -183,6 +185,8 @@ impl Default for Config {
             maxclients: 10_000,
             maxmemory_clients: ClientMemory::Bytes(0),
             proto_max_bulk_len: 512 << 20,
+            memcached_port: 0,
+            memcached_max_item_size: 1 << 20,
             client_query_buffer_limit: 1 << 30,
             output_limits: OutputLimits {
                 normal: OutputLimit::default(),
@@ -235,6 +239,12 @@ impl Default for Config {
 }
 
 impl Config {
+    /// An item is a string too, and must be one that the log can replay.
+    #[inline]
+    pub fn memcached_item_limit(&self) -> usize {
+        self.memcached_max_item_size.min(self.proto_max_bulk_len)
+    }
+
     /// The bytes that all clients' buffers may hold together, unless the machine's memory is to decide.
     pub fn client_memory_budget(&self) -> Option<u64> {
         let bytes = match self.maxmemory_clients {

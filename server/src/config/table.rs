@@ -287,6 +287,12 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
         "What to do when a replicated or logged command fails."),
     coming("import-mode", YesNo, NO, "Pause expiry and eviction while a tool copies data in.").with(HIDDEN),
 ]),
+("memcached", &[
+    working("memcached-port", PORT, field!(memcached_port),
+        "The port for memcached's text and meta protocols, or 0 for none. It serves database 0."),
+    working("memcached-max-item-size", Size(1 << 10, 1 << 30), field!(memcached_max_item_size),
+        "The longest value that a memcached client may store, up to proto-max-bulk-len."),
+]),
 ("TLS", &[
     working("tls-port", PORT, tls!(port), "The port for TLS connections, or 0 for none."),
     working("tls-replication", YesNo, tls!(replication), "Reach the primary over TLS."),

@@ -156,6 +156,9 @@ impl Context<'_> {
             }
             self.session.mode |= Mode::KILLED;
         }
+        if self.session.speaks_memcached() {
+            return self.refusal_of_memcached_request(request);
+        }
         self.server.config.commands.unknown(request)
     }
 

@@ -1,6 +1,8 @@
 //! Batches: parse many requests, prefetch all their keys, then execute them. The cache misses of a whole
 //! batch overlap, and that is where most of the pipelined speed comes from.
 
+mod memcached;
+
 use std::ops::Range;
 
 use slabline_protocol::{Limits, Opening, Parsed, Partial, ProtocolError, parse_request, parse_whole_array};
@@ -53,6 +55,7 @@ pub enum Next {
     MoreInput,
     Partial(Partial),
     Quoted { len: usize, words: Vec<Vec<u8>> },
+    Decoded(Box<memcached::Decoded>),
     Malformed(ProtocolError),
 }
 
@@ -71,6 +74,10 @@ impl<'a> Requests<'a> {
     /// Holds just one request, which ends at `end`.
     pub fn of_one(mut args: Vec<&'a [u8]>, end: usize, table: &Table) -> Self {
         let (command, _) = table.resolve_and_restore(&mut args);
+        Self::of_resolved(command, args, end)
+    }
+
+    fn of_resolved(command: Option<&'static Command>, args: Vec<&'a [u8]>, end: usize) -> Self {
         let requests = vec![Request { command, args: 0..args.len(), end, is_brief: false }];
         Self { requests, hashes: vec![KeyHash::default(); args.len()], args, ..Self::default() }
     }
@@ -106,6 +113,9 @@ impl<'a> Requests<'a> {
         table: &Table,
         store: &Store,
     ) -> Batch {
+        if limits.is_memcached() {
+            return self.parse_memcached(input, position, limits, table, store);
+        }
         let (start, max_keys) = (self.requests.len(), self.key_hashes.len() + BATCH_LEN);
         let (mut opening, mut command, mut categories) = (Opening::NONE, None, 0);
         let next = loop {
@@ -151,11 +161,9 @@ impl<'a> Requests<'a> {
             }
             match command {
                 Some(command @ &Command { only_key: Some(at), .. }) if at < request.len() => {
-                    let hash = KeyHash::of(request[at]);
-                    store.prefetch_bucket(hash);
-                    self.hashes[first + at] = hash;
-                    self.key_hashes.push(hash);
-                    if let Some(member) = command.member_position(request.len()) {
+                    let member = command.member_position(request.len());
+                    self.prefetch_bucket(first + at, store);
+                    if let Some(member) = member {
                         self.members.push((first + at, first + member));
                     }
                 }
@@ -166,6 +174,15 @@ impl<'a> Requests<'a> {
         // A request with quotes has not been looked at.
         let has_script = categories & category::SCRIPTING != 0 || matches!(next, Next::Quoted { .. });
         Batch { requests: start..self.requests.len(), next, has_script }
+    }
+
+    /// For the key at this position in `args`.
+    #[inline(always)]
+    fn prefetch_bucket(&mut self, at: usize, store: &Store) {
+        let hash = KeyHash::of(self.args[at]);
+        store.prefetch_bucket(hash);
+        self.hashes[at] = hash;
+        self.key_hashes.push(hash);
     }
 
     /// For the last request, whose arguments begin at `first`.

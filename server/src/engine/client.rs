@@ -51,6 +51,7 @@ pub enum Service {
     #[default]
     Plain,
     Tls,
+    Memcached,
 }
 
 bitflags::bitflags! {
@@ -166,6 +167,11 @@ impl Session {
     #[inline]
     pub fn needs_password(&self, config: &Config) -> bool {
         self.mode.contains(Mode::UNAUTHENTICATED) && config.users.require_login()
+    }
+
+    #[inline]
+    pub fn speaks_memcached(&self) -> bool {
+        self.peer.service == Service::Memcached
     }
 
     #[inline]

@@ -242,6 +242,9 @@ impl Context<'_> {
     /// Replies with an error, and counts it.
     #[cold]
     pub fn fail(&mut self, error: &Error) {
+        if self.session.speaks_memcached() {
+            return self.fail_in_memcached(error);
+        }
         self.server.stats.count_error(error.code());
         self.reply.error(error.text());
         if self.session.mode.contains(Mode::REPLAYING) {

@@ -173,7 +173,9 @@ impl Input {
     #[inline]
     pub(super) fn has_request(&mut self, limits: &Limits) -> bool {
         self.refill();
-        self.partial.as_mut().is_none_or(|partial| partial.advance(&self.buffer[self.start..], limits))
+        let Some(partial) = &mut self.partial else { return true };
+        self.start += partial.skip(self.buffer.len() - self.start);
+        partial.advance(&self.buffer[self.start..], limits)
     }
 
     /// Moves the next piece of the backlog into the buffer, if the buffer needs it.

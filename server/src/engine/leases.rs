@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ahash::AHashMap;
-use slabline_storage::{Change, Event, Journal, Store};
+use slabline_storage::{Change, Event, Journal, Store, Tag};
 
 use super::sharded::Sharded;
 use super::{Context, Engine, Server};
@@ -13,7 +13,7 @@ use super::{Context, Engine, Server};
 /// Past this, the leases that would lapse first end early. That is safe: their holders' writes are refused.
 const MAX_MEMORY_BYTES: usize = 32 << 20;
 /// About what a lease takes besides its key.
-const LEASE_BYTES: usize = 160;
+const LEASE_BYTES: usize = 176;
 const LAPSES_PER_TURN: usize = 512;
 
 #[derive(Clone, Copy)]
@@ -21,8 +21,8 @@ pub struct Lease {
     pub token: u64,
     /// The last instant at which it holds.
     pub deadline_ms: i64,
-    /// memcached's clients see it as an empty item, whose CAS token is the lease's.
-    pub is_placeholder: bool,
+    /// memcached's clients see it as an empty item with this tag.
+    pub placeholder: Option<Tag>,
 }
 
 type Name = Arc<[u8]>;

@@ -126,6 +126,8 @@ pub struct Server {
     pub blocking: blocking::Blocking,
     pub watchers: transaction::Watchers,
     pub leases: leases::Leases,
+    /// When a delayed `flush_all` empties database 0.
+    pub flush_due_ms: Option<i64>,
     pub pubsub: pubsub::PubSub,
     notifications: notifications::Notifications,
     monitors: monitor::Monitors,
@@ -175,6 +177,7 @@ impl Server {
             blocking: Default::default(),
             watchers: Default::default(),
             leases: Default::default(),
+            flush_due_ms: None,
             pubsub: Default::default(),
             notifications: Default::default(),
             monitors: Default::default(),

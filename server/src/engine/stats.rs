@@ -49,6 +49,7 @@ pub struct Stats {
     pub full_syncs: u64,
     pub partial_syncs: u64,
     pub refused_partial_syncs: u64,
+    pub memcached: crate::memcached::Counters,
     /// The reclaimer's count, which never starts afresh, when these counters did.
     pub freed_before_reset: u64,
     pub reads: u64,

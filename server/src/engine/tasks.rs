@@ -84,6 +84,7 @@ impl Engine<'_> {
             self.tick(now_ms);
         }
         self.end_overdue_pause();
+        self.flush_if_due();
         self.end_lapsed_leases();
         self.end_overdue_waits();
         if self.server.tasks.pending || self.server.durability.is_walking() {
@@ -106,7 +107,12 @@ impl Engine<'_> {
                 .min();
             due_ms.map(|due_ms| due_ms.max(tasks.last_tick_ms + TICK_MS))
         };
-        let duties_ms = [wake_ms, self.server.leases.next_lapse_ms(), self.server.replication.next_duty_ms()];
+        let duties_ms = [
+            wake_ms,
+            self.server.leases.next_lapse_ms(),
+            self.server.replication.next_duty_ms(),
+            self.server.flush_due_ms,
+        ];
         let wake_ms = duties_ms.into_iter().flatten().min();
         let wake_us = [wake_ms.map(|ms| ms.saturating_mul(1000)), blocking.next_deadline_us(), *pause_end_us]
             .into_iter()

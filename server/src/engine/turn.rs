@@ -204,7 +204,7 @@ impl Engine<'_> {
                 break None;
             }
             match batch.next {
-                Next::MoreInput if position == input.len() => break None,
+                Next::MoreInput if position >= input.len() => break None,
                 Next::MoreInput => {}
                 Next::Partial(partial) => break Some(partial),
                 Next::Quoted { len, words } => {
@@ -217,8 +217,14 @@ impl Engine<'_> {
                         break None;
                     }
                 }
+                Next::Decoded(request) if request.run(&mut cx, &mut position, turn_end) => {}
+                Next::Decoded(_) => break None,
                 // The batch may have raised the limits, by authenticating.
                 Next::Malformed(_) if !batch.requests.is_empty() => {}
+                Next::Malformed(error) if turn.limits.is_memcached() => {
+                    cx.hang_up_in_memcached(error);
+                    break None;
+                }
                 Next::Malformed(error) => {
                     log::debug!("Protocol error from {}: {error}", cx.session.peer.address);
                     cx.fail(&Error::new(format!("ERR Protocol error: {error}")));
@@ -240,7 +246,9 @@ impl Engine<'_> {
         if let Some(unused) = cx.server.effects.staged.take() {
             cx.store.reclaimer().discard(unused);
         }
-        turn.reached.set((position, partial));
+        // A request that was refused for its size may end in input that is yet to come.
+        let unwanted = (position > input.len()).then(|| Partial::after(position - input.len()));
+        turn.reached.set((position.min(input.len()), unwanted.or(partial)));
         turn.ran_count.set(cx.session.commands_run - ran_before);
         cx.session.awaited_excess_bytes = (cx.store.excess_bytes() > excess_before).then_some(excess_before);
         let saved_bytes = cx.store.saved_items().pinned_bytes().saturating_sub(saved_before);
@@ -260,10 +268,11 @@ impl Context<'_> {
 impl Session {
     #[inline]
     pub fn request_limits(&self, config: &crate::config::Config) -> Limits {
-        if self.needs_password(config) {
+        let limits = if self.needs_password(config) {
             Limits::UNAUTHENTICATED
         } else {
             Limits::new(config.proto_max_bulk_len)
-        }
+        };
+        if self.speaks_memcached() { limits.for_memcached(config.memcached_item_limit()) } else { limits }
     }
 }

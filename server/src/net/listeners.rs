@@ -68,6 +68,7 @@ impl Listeners {
         let tcp = self.tcp.iter().map(|(_, address, service)| match service {
             Service::Plain => address.to_string(),
             Service::Tls => format!("{address} (TLS)"),
+            Service::Memcached => format!("{address} (memcached)"),
         });
         tcp.chain(self.unix.iter().map(|(_, path)| path.display().to_string())).collect()
     }
@@ -222,8 +223,12 @@ impl Drop for Listeners {
 }
 
 /// Each with the name of its directive.
-fn ports(config: &Config) -> [(&'static str, u16, Service); 2] {
-    [("port", config.port, Service::Plain), ("tls-port", config.tls.port, Service::Tls)]
+fn ports(config: &Config) -> [(&'static str, u16, Service); 3] {
+    [
+        ("port", config.port, Service::Plain),
+        ("tls-port", config.tls.port, Service::Tls),
+        ("memcached-port", config.memcached_port, Service::Memcached),
+    ]
 }
 
 /// Sets a new connection's options, and says who is at its ends.

@@ -32,6 +32,7 @@ use transport::Transport;
 use crate::config::Config;
 use crate::durability::Shutdown;
 use crate::engine::{ClientKey, Engine, Peer, Progress, Server, Service, Sockets, TOO_MANY_CLIENTS};
+use crate::memcached::reword_refusal;
 use crate::system::unix_time_us;
 
 /// A client's token is its key.
@@ -371,8 +372,10 @@ impl Network {
 
     fn admit(&mut self, transport: Transport, peer: Peer, server: &mut Server) {
         let over_tls = (peer.service == Service::Tls).then(|| peer.clone());
+        let is_memcached = peer.service == Service::Memcached;
         let key = match (server.connect(peer), over_tls) {
             (Ok(key), _) => key,
+            (Err(refusal), _) if is_memcached => return refuse(&transport.socket, &reword_refusal(refusal)),
             (Err(refusal), None) => return refuse(&transport.socket, refusal),
             (Err(TOO_MANY_CLIENTS), Some(_)) => return,
             (Err(refusal), Some(peer)) => server.connect_to_refuse(peer, refusal),

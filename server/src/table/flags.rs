@@ -55,6 +55,8 @@ pub const EDITS_STRING: u32 = 1 << 24;
 pub const PUBLISHES: u32 = 1 << 27;
 /// `DEBUG` and the loading of modules, which the config must enable. Derived from the row's name.
 pub const PROTECTED: u32 = 1 << 22;
+/// A memcached command that was sent with `noreply`.
+pub const NO_REPLY: u32 = 1 << 19;
 
 /// Works whatever the state of the data.
 pub const ANY_TIME: u32 = WHILE_LOADING | WHILE_STALE;

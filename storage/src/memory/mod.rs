@@ -17,6 +17,7 @@ pub use reclaimer::Reclaimer;
 pub(crate) use region::{prefetch, prefetch_all, prefetch_bytes};
 pub(crate) use region_vec::RegionVec;
 pub(crate) use size_class::MAX_CHUNK_BYTES;
+pub use slab::ClassSummary;
 pub(crate) use slab::{Chunk, Handle, Slab};
 
 /// What the global allocator sets aside for `len` bytes: it has four sizes to each doubling.

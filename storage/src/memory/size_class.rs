@@ -40,6 +40,13 @@ impl SizeClass {
         CLASSES[len]
     }
 
+    /// In the order of their ids.
+    pub fn all() -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(CLASSES[0]), |class| {
+            CLASSES.get(usize::from(class.chunk_bytes) + 1).copied()
+        })
+    }
+
     pub fn chunks_per_page(self) -> u16 {
         (PAGE_BYTES / usize::from(self.chunk_bytes)) as u16
     }

@@ -110,7 +110,36 @@ pub struct Slab {
     live_bytes: usize,
 }
 
+/// One size class, in figures.
+pub struct ClassSummary {
+    /// From one up.
+    pub id: usize,
+    pub chunk_bytes: usize,
+    pub chunks_per_page: usize,
+    pub pages: usize,
+    pub page_bytes: usize,
+    pub used_chunks: usize,
+}
+
+impl ClassSummary {
+    pub(crate) fn id_for(chunk_bytes: usize) -> usize {
+        usize::from(SizeClass::holding(chunk_bytes).id) + 1
+    }
+}
+
 impl Slab {
+    /// The classes that have pages.
+    pub fn classes(&self) -> impl Iterator<Item = ClassSummary> {
+        SizeClass::all().zip(&self.classes).filter(|(_, class)| class.pages > 0).map(|(size, class)| {
+            let (chunk_bytes, chunks_per_page) = (size.chunk_bytes.into(), class.chunks_per_page.into());
+            let pages = class.pages as usize;
+            let used_chunks =
+                (pages - class.spare_pages as usize) * chunks_per_page - usize::from(class.spare_chunks);
+            let id = ClassSummary::id_for(chunk_bytes);
+            ClassSummary { id, chunk_bytes, chunks_per_page, pages, page_bytes: PAGE_BYTES, used_chunks }
+        })
+    }
+
     /// The bytes of all allocated chunks.
     #[inline]
     pub fn live_bytes(&self) -> usize {

@@ -24,7 +24,7 @@ pub fn encode(out: &mut Vec<u8>, args: &[impl AsRef<[u8]>]) {
 ///
 /// Methods that take a `line` split it into arguments at whitespace, with no quoting.
 pub struct Client {
-    stream: BufReader<Wire<Socket>>,
+    pub(crate) stream: BufReader<Wire<Socket>>,
 }
 
 impl Client {

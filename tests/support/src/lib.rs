@@ -11,6 +11,7 @@
 mod client;
 pub mod data;
 mod folder;
+pub mod memcached;
 mod port;
 mod process;
 mod reply;
