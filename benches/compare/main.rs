@@ -1,5 +1,6 @@
 //! Measures Slabline beside Redis and Valkey. `benches/README.md` describes the method.
 
+mod chart;
 mod lab;
 mod load;
 mod options;
@@ -84,6 +85,12 @@ fn run_suite(lab: &Lab, suite: &Suite, report: &mut Report) -> Result<()> {
             Ok(figures) => report.add_figures(&scenario.name, figures),
             Err(error) => report.add_failure(&scenario.name, &error),
         }
+    }
+    if let (Some(folder), ratios @ [_, ..]) = (&lab.options.charts, &report.ratios()[..]) {
+        let name = format!("{}{}", suite.name, if lab.options.keeps_log { "-with-log" } else { "" });
+        let path = folder.join(format!("{name}.svg"));
+        fs::write(&path, chart::draw(&name, ratios))
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
     report.end_suite(suite);
     Ok(())

@@ -11,7 +11,7 @@ pub const USAGE: &str = "\
 Usage: cargo bench --bench compare -- [OPTION]... [FILTER]...
 
 A filter is a suite, a row's full name, or any part of `suite/row`. The default is `headline`.
-Suites: headline strings memory cache collections collection-memory breadth persistence stalls, or all
+`all` selects everything, and benches/README.md describes the suites.
 
   --list             print the rows that the filters select, and run nothing
   --servers LIST     which of slabline,redis,valkey to run (default: all three)
@@ -20,6 +20,8 @@ Suites: headline strings memory cache collections collection-memory breadth pers
   --rounds N         rounds for each row and server (default: set by the suite)
   --seconds S        length of a round (default: set by the suite)
   --scale X          multiply the size of large data sets by 0.001 to 10 (default: 1)
+  --log              turn every server's log on in speed rows, as it is in Slabline by default
+  --charts DIR       also draw each suite's ratios, as DIR/SUITE.svg
   --json FILE        also write the results as JSON
   --profile SECONDS  keep one row's load on the first server, and print its pid for a profiler
 ";
@@ -33,6 +35,8 @@ pub struct Options {
     pub rounds: Option<usize>,
     pub round_length: Option<Duration>,
     pub scale: f64,
+    pub keeps_log: bool,
+    pub charts: Option<PathBuf>,
     pub json: Option<PathBuf>,
     pub profile: Option<Duration>,
 }
@@ -54,6 +58,8 @@ impl Options {
             rounds: None,
             round_length: None,
             scale: 1.0,
+            keeps_log: false,
+            charts: None,
             json: None,
             profile: None,
         };
@@ -71,6 +77,8 @@ impl Options {
                 Long("rounds") => options.rounds = Some(parser.value()?.parse()?),
                 Long("seconds") => options.round_length = Some(seconds(&mut parser)?),
                 Long("scale") => options.scale = parser.value()?.parse()?,
+                Long("log") => options.keeps_log = true,
+                Long("charts") => options.charts = Some(parser.value()?.into()),
                 Long("json") => options.json = Some(parser.value()?.into()),
                 Long("profile") => options.profile = Some(seconds(&mut parser)?),
                 Value(filter) => options.filters.push(filter.string()?),

@@ -94,7 +94,7 @@ impl Report {
     pub fn end_suite(&mut self, suite: &Suite) {
         println!("\n## {}", suite.name);
         if suite.is_survey {
-            self.rows.sort_by(|a, b| a.ratio.unwrap_or(0.0).total_cmp(&b.ratio.unwrap_or(0.0)));
+            self.rows.sort_by(|a, b| a.ratio.unwrap_or(f64::MAX).total_cmp(&b.ratio.unwrap_or(f64::MAX)));
         }
         if !self.rows.is_empty() {
             self.print_rates();
@@ -137,9 +137,15 @@ impl Report {
         (best > 0.0 && best.is_finite()).then(|| values[ours] / best)
     }
 
+    /// Of the rows of the suite in progress that a peer ran too.
+    pub fn ratios(&self) -> Vec<(&str, f64)> {
+        self.rows.iter().filter_map(|row| Some((&*row.name, row.ratio?))).collect()
+    }
+
     fn geometric_mean(&self) -> Option<f64> {
-        let logs = self.rows.iter().map(|row| row.ratio.map(f64::ln)).sum::<Option<f64>>()?;
-        (!self.rows.is_empty()).then(|| (logs / self.rows.len() as f64).exp())
+        let ratios = self.ratios();
+        let logs: f64 = ratios.iter().map(|(_, ratio)| ratio.ln()).sum();
+        (!ratios.is_empty()).then(|| (logs / ratios.len() as f64).exp())
     }
 
     /// The lowest and highest ratio within a round, which shows how noisy the machine was.
@@ -243,6 +249,7 @@ fn better_text(better: Better) -> &'static str {
 
 fn rate_text(rate: f64) -> String {
     match rate {
+        _ if rate.is_nan() => String::new(),
         1e6.. => format!("{:.2}M", rate / 1e6),
         1e3.. => format!("{:.1}k", rate / 1e3),
         _ => format!("{rate:.1}"),

@@ -49,6 +49,7 @@ impl Data {
     pub fn load(&self, lab: &Lab, programs: &[Program]) -> Result<Vec<Server>> {
         let maxmemory = self.maxmemory.map(|bytes| lab.scaled_memory(bytes).to_string());
         let mut directives = self.directives.to_vec();
+        directives.extend(lab.options.keeps_log.then_some(("appendonly", "yes")));
         directives.extend(maxmemory.as_deref().map(|bytes| ("maxmemory", bytes)));
         let start = |program| Server::start(program, &directives);
         let servers = programs.iter().map(start).collect::<Result<Vec<_>>>()?;
@@ -112,8 +113,21 @@ impl Row {
     }
 
     pub fn connect(&self, lab: &Lab, server: &Server) -> Result<Load> {
-        let script = if server.program.is_peer() { self.peer_script } else { self.script };
-        Load::connect(server, script, &self.data.space(lab), self.traffic)
+        Load::connect(server, self.script_for(server), &self.data.space(lab), self.traffic)
+    }
+
+    fn script_for(&self, server: &Server) -> &'static str {
+        if server.program.is_peer() { self.peer_script } else { self.script }
+    }
+
+    /// False for a peer that lacks one of the commands.
+    fn runs_on(&self, server: &Server) -> Result<bool> {
+        if !server.program.is_peer() {
+            return Ok(true);
+        }
+        let names = self.script_for(server).split(" ; ").filter_map(|step| step.split(' ').next());
+        let known = server.call(&Vec::from_iter(["COMMAND", "INFO"].into_iter().chain(names)))?;
+        Ok(known.items().iter().all(|command| command.as_items().is_some()))
     }
 
     fn round(&self, server: &Server, load: &mut Load, length: Duration) -> Result<Round> {
@@ -166,6 +180,12 @@ impl Speed {
         })
     }
 
+    /// For a server that cannot run the row.
+    fn absent(rounds: usize) -> Self {
+        let (latencies, resident_bytes) = Default::default();
+        Self { cpu_rates: vec![f64::NAN; rounds], wall_rate: f64::NAN, busy: 0.0, latencies, resident_bytes }
+    }
+
     pub fn cpu_rate(&self) -> f64 {
         median(&self.cpu_rates)
     }
@@ -177,11 +197,22 @@ pub fn median(values: &[f64]) -> f64 {
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
 }
 
-/// Times a row in interleaved rounds, so that a change in the machine's speed falls on all servers alike.
 pub fn measure(lab: &Lab, row: &Row, servers: &[Server], pace: Pace) -> Result<Vec<Speed>> {
-    let mut loads = on_each(servers, |server| row.connect(lab, server))?;
+    let takes_part = on_each(servers, |server| row.runs_on(server))?;
+    let able =
+        servers.iter().zip(&takes_part).filter_map(|(server, takes_part)| takes_part.then_some(server));
+    let speeds = take_turns(lab, row, &Vec::from_iter(able), pace)?;
+    let (rounds, mut speeds) = (speeds.first().map_or(1, |speed| speed.cpu_rates.len()), speeds.into_iter());
+    let speed = |&takes_part: &bool| if takes_part { speeds.next() } else { Some(Speed::absent(rounds)) };
+    Ok(takes_part.iter().filter_map(speed).collect())
+}
+
+/// Times a row in interleaved rounds, so that a change in the machine's speed falls on all servers alike.
+fn take_turns(lab: &Lab, row: &Row, servers: &[&Server], pace: Pace) -> Result<Vec<Speed>> {
+    let connect = |server: &&Server| row.connect(lab, server).with_context(|| server.program.name.clone());
+    let mut loads = servers.iter().map(connect).collect::<Result<Vec<_>>>()?;
     let mut round_on = |index: usize, length| {
-        let server = &servers[index];
+        let server = servers[index];
         row.round(server, &mut loads[index], length).with_context(|| server.program.name.clone())
     };
 

@@ -32,7 +32,10 @@ fn all() -> Vec<Suite> {
         Suite::new("collections", collections::rows(), vec![]),
         Suite::new("collection-memory", vec![], memory::collections()),
         Suite::new("sketches-and-places", sketches_and_places::rows(), vec![]),
-        Suite { is_survey: true, ..Suite::new("breadth", breadth::rows(), vec![]).paced(3, 20) },
+        Suite {
+            is_survey: true,
+            ..Suite::new("breadth", breadth::rows(), breadth::scenarios()).paced(3, 20)
+        },
         Suite::new("transactions", transactions::rows(), transactions::scenarios()),
         Suite::new("applications", applications::rows(), applications::scenarios()),
         Suite::new("defences", defences::rows(), vec![]),

@@ -1,11 +1,9 @@
-//! Every command of the collection types, on a small key and a large one.
-//!
-//! One connection keeps the order of commands fixed, so a command that changes a key is followed by one
-//! that undoes it. Rows that cannot restore a key's exact content come last in their table.
+//! Commands on collections, of ten elements and of a million.
 
-use super::collections::{FILL_HASH, FILL_INTEGER_SET, FILL_LIST, FILL_SET, FILL_SORTED_SET};
-use super::sketches_and_places::FILL_PLACES;
-use crate::speed::{Data, Row, row};
+use super::rows_of;
+use crate::speed::{Data, Row};
+use crate::suites::collections::{FILL_HASH, FILL_INTEGER_SET, FILL_LIST, FILL_SET, FILL_SORTED_SET};
+use crate::suites::sketches_and_places::FILL_PLACES;
 
 struct Family {
     /// `{key}` counts through half as many numbers as `{item}`, which builds keys that overlap by half.
@@ -17,23 +15,14 @@ struct Family {
 
 pub fn rows() -> Vec<Row> {
     let mut rows = Vec::new();
-    for (label, items, linear_depth) in [("10", 10, 64), ("1M", 1_000_000, 1)] {
-        for family in [HASHES, LISTS, SETS, SORTED_SETS, BITMAPS, SKETCHES, PLACES, SORT] {
+    for (label, items, linear_depth) in [(" @10", 10, 64), (" @1M", 1_000_000, 1)] {
+        for family in [HASHES, LISTS, SETS, SORTED_SETS, STREAMS, BITMAPS, SKETCHES, PLACES, SORT] {
             let data = Data { scripts: family.fill, keys: items / 2, items, ..Data::EMPTY };
-            for (scripts, depth) in [(family.linear, linear_depth), (family.quick, 64)] {
-                rows.extend(scripts.iter().map(|script| {
-                    row(format!("{} @{label}", commands(script)), data, script).connections(1).depth(depth)
-                }));
-            }
+            rows.extend(rows_of(family.linear, label, data, linear_depth));
+            rows.extend(rows_of(family.quick, label, data, 64));
         }
     }
     rows
-}
-
-/// A script without its replies.
-fn commands(script: &str) -> String {
-    let commands: Vec<_> = script.split(" ; ").filter_map(|step| step.split(" => ").next()).collect();
-    commands.join("; ")
 }
 
 const HASHES: Family = Family {
@@ -96,6 +85,11 @@ const LISTS: Family = Family {
         "RPUSH list new => <int> ; LTRIM list 0 {last} => +OK",
         "LMOVE list list LEFT RIGHT => <bulk>",
         "RPOPLPUSH list list => <bulk>",
+        "LPUSH list new => <int> ; BLPOP list 1 => [ list new ]",
+        "RPUSH list new => <int> ; BRPOP list 1 => [ list new ]",
+        "LPUSH list new => <int> ; BLMPOP 1 1 list LEFT => [ list [ new ] ]",
+        "BLMOVE list list LEFT RIGHT 1 => <bulk>",
+        "BRPOPLPUSH list list 1 => <bulk>",
     ],
 };
 
@@ -168,6 +162,40 @@ const SORTED_SETS: Family = Family {
         "ZADD zset -1 low => :1 ; ZPOPMIN zset => [ low -1 ]",
         "ZADD zset {items} high => :1 ; ZPOPMAX zset => [ high {items} ]",
         "ZADD zset -1 low => :1 ; ZMPOP 1 zset MIN => [ zset [ [ low -1 ] ] ]",
+        "ZADD zset -1 low => :1 ; BZPOPMIN zset 1 => [ zset low -1 ]",
+        "ZADD zset {items} high => :1 ; BZPOPMAX zset 1 => [ zset high {items} ]",
+        "ZADD zset -1 low => :1 ; BZMPOP 1 1 zset MIN => [ zset [ [ low -1 ] ] ]",
+    ],
+};
+
+/// Every entry is pending in the group `busy`.
+const STREAMS: Family = Family {
+    fill: &[
+        "XGROUP CREATE stream busy 0 MKSTREAM => +OK ; XGROUP CREATE stream idle 0 => +OK",
+        "XADD stream 1{item}-1 f v{item} => 1{item}-1 ; XREADGROUP GROUP busy worker STREAMS stream > => <array:1>",
+    ],
+    linear: &["XRANGE stream - + => <array:{items}>"],
+    quick: &[
+        "XLEN stream => :{items}",
+        "XRANGE stream 1{item} + COUNT 10 => <array>",
+        "XREVRANGE stream 1{item} - COUNT 10 => <array>",
+        "XREAD COUNT 10 STREAMS stream 1{item}-0 => <array:1>",
+        "XREADGROUP GROUP busy worker COUNT 1 STREAMS stream 1{item}-0 => <array:1>",
+        "XPENDING stream busy => <array>",
+        "XPENDING stream busy 1{item} + 10 => <array>",
+        "XCLAIM stream busy worker 0 1{item}-1 => <array:1>",
+        "XAUTOCLAIM stream busy worker 0 1{item} COUNT 5 => <array>",
+        "XINFO STREAM stream => <array>",
+        "XINFO GROUPS stream => <array:2>",
+        "XINFO CONSUMERS stream busy => <array:1>",
+        "XSETID stream 900000000-1 => +OK",
+        "XGROUP CREATE stream new $ => +OK ; XGROUP DESTROY stream new => :1",
+        "XGROUP CREATECONSUMER stream idle new => :1 ; XGROUP DELCONSUMER stream idle new => :0",
+        "XACK stream busy 1{item}-1 => :1 ; XCLAIM stream busy worker 0 1{item}-1 FORCE JUSTID => <array:1>",
+        "XDEL stream 1{item}-1 => <int>",
+        "XDELEX stream IDS 1 1{item}-1 => [ <int> ]",
+        "XACKDEL stream busy IDS 1 1{item}-1 => [ <int> ]",
+        "XADD stream * f v{item} => <bulk> ; XTRIM stream MAXLEN {items} => <int>",
     ],
 };
 
