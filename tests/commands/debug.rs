@@ -68,6 +68,22 @@ fn without_active_expiry_a_key_stays_until_it_is_met() {
 }
 
 #[test]
+fn scripts_reach_debug_only_on_request_and_no_other_forbidden_command() {
+    let mut talk = Conversation::new();
+    talk.server.config.enable_debug_command = Exposure::Yes;
+    let call = |words| format!("EVAL 'redis.setresp(3) return redis.call(unpack(ARGV))' 0 {words}");
+    let refused = |words| format!("{} => -ERR ...not allowed...", call(words));
+    talk.play(&refused("DEBUG PROTOCOL attrib"));
+    talk.play("DEBUG SET-DISABLE-DENY-SCRIPTS 1");
+    talk.play(&format!(r#"{} => "Some real reply following the attribute""#, call("DEBUG PROTOCOL attrib")));
+    ["DEBUG POPULATE 1", "DEBUG RELOAD", "SUBSCRIBE news"]
+        .into_iter()
+        .for_each(|words| talk.play(&refused(words)));
+    talk.server.config.enable_debug_command = Exposure::No;
+    talk.play(&refused("DEBUG PROTOCOL attrib"));
+}
+
+#[test]
 fn time_passes_during_sleep() {
     with_debug("SET k v PX 1\nDEBUG SLEEP 0.002\nEXISTS k => :0");
 }

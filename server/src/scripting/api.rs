@@ -160,7 +160,7 @@ impl Run<'_, '_> {
     fn admit(&mut self, command: &Command, request: &[&[u8]]) -> Outcome {
         if !command.accepts_len(request.len()) {
             Err(Error::fixed("ERR Wrong number of args calling Redis command from script"))
-        } else if command.is(NO_SCRIPT) {
+        } else if command.is(NO_SCRIPT) && !self.is_permitted_debug(command) {
             Err(Error::fixed("ERR This Redis command is not allowed from script"))
         } else if let denied @ Err(_) = self.cx.authorize_for_script(command, request) {
             denied
@@ -172,6 +172,13 @@ impl Run<'_, '_> {
         } else {
             Ok(())
         }
+    }
+
+    #[cold]
+    fn is_permitted_debug(&self, command: &Command) -> bool {
+        self.cx.server.scripting.may_call_debug
+            && command.name == "debug"
+            && self.cx.check_exposure(command).is_ok()
     }
 }
 

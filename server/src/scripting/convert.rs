@@ -59,6 +59,11 @@ pub fn push_reply(stack: &mut Stack<'_>, input: &mut &[u8]) -> Result<(), Raise>
             stack.set(wrapper)
         }
         (b'(', _) => stack.push_record("big_number", Value::String(line)).map(drop),
+        // Attributes are passed over.
+        (b'|', _) => {
+            (0..2 * len()).try_for_each(|_| push_reply(stack, input).map(|()| stack.pop()))?;
+            push_reply(stack, input)
+        }
         (b'#', _) => stack.push(Value::Bool(line == b"t")),
         _ => stack.push(Value::Nil),
     }

@@ -36,6 +36,8 @@ pub struct Scripting {
     pub scripts: Scripts,
     pub libraries: Libraries,
     pub is_running: bool,
+    /// Set by `DEBUG SET-DISABLE-DENY-SCRIPTS`.
+    pub may_call_debug: bool,
     /// The script that is running, once it has made the server busy.
     pub running: Option<Running>,
     random: modules::Random,

@@ -24,13 +24,14 @@ static SUBCOMMANDS: &[Command] = &[
     row("debug|digest", 2, 0, digest).doc("", "", "Returns a digest of all data. It is not Redis's digest."),
     row("debug|digest-value", -2, 0, digest_value).doc("", "[key ...]", "Returns a digest of each key's value and deadline."),
     row("debug|object", 3, 0, object).doc("", "key", "Describes how a key is stored, even if it has expired."),
-    row("debug|populate", -3, 0, populate)
+    row("debug|populate", -3, NO_SCRIPT, populate)
         .doc("", "count [prefix [size]]", "Creates those of the strings key:0, key:1 and so on that are missing."),
     row("debug|reload", -2, 0, reload)
         .doc("", "[NOSAVE] [NOFLUSH] [MERGE]", "Saves a snapshot, and replaces the data with what it holds."),
     row("debug|loadaof", 2, 0, |cx, _| load(cx, Reload::Log)).doc("", "", "Replaces the data with what the log holds."),
     row("debug|set-active-expire", 3, ANY_TIME, set_active_expire)
         .doc("", "0|1", "With 0, an expired key stays until a command meets it."),
+    row("debug|set-disable-deny-scripts", 3, ANY_TIME, allow_in_scripts).doc("", "0|1", "With 1, scripts may call DEBUG."),
     row("debug|sleep", 3, ANY_TIME, sleep).doc("", "seconds", "Stops the whole server for a while."),
     row("debug|protocol", 3, ANY_TIME, protocol::sample).doc("", "type", "Returns a sample of a type of reply."),
     row("debug|error", 3, ANY_TIME, |_, mut args| Err(Error::new(args.bytes()?))).doc("", "text", "Fails with this text."),
@@ -64,6 +65,9 @@ fn debug(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
         subcommand.filter(|it| it.accepts_len(args.request().len())).ok_or_else(|| misuse(cx, &args))?;
     if cx.server.gates.contains(Gates::LOADING) && !subcommand.is(WHILE_LOADING) {
         return Err(LOADING);
+    }
+    if cx.server.scripting.is_running && subcommand.is(NO_SCRIPT) {
+        return Err(Error::fixed("ERR This Redis command is not allowed from script"));
     }
     (subcommand.handler)(cx, args)
 }
@@ -168,6 +172,11 @@ fn load(cx: &mut Context<'_>, reload: Reload) -> Outcome {
 
 fn set_active_expire(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     cx.store.expire_only_on_access(args.int()? == 0);
+    ok(cx)
+}
+
+fn allow_in_scripts(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
+    cx.server.scripting.may_call_debug = args.int()? != 0;
     ok(cx)
 }
 
