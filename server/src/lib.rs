@@ -20,6 +20,7 @@ pub mod lcs;
 pub mod logging;
 mod memcached;
 pub mod net;
+pub mod process;
 pub mod rdb_value;
 pub mod replication;
 pub mod scripting;

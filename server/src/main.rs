@@ -1,11 +1,11 @@
 //! The `slabline` program.
 
 use std::error::Error;
-use std::fs;
-use std::process::{self, ExitCode};
+use std::process::ExitCode;
 
 use slabline::config::{Config, Invocation, USAGE};
 use slabline::net::EventLoop;
+use slabline::process::{Pidfile, Supervisor};
 use slabline::{REDIS_VERSION, VERSION, logging, system};
 
 fn main() -> ExitCode {
@@ -29,8 +29,19 @@ fn run() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-fn serve(mut config: Config) -> Result<(), Box<dyn Error>> {
+fn serve(config: Config) -> Result<(), Box<dyn Error>> {
     logging::start(&config)?;
+    let logs_failure = logging::is_kept_elsewhere(&config);
+    run_server(config).inspect(|()| log::info!("Stopped")).inspect_err(|error| {
+        if logs_failure {
+            log::error!("{error}");
+        }
+    })
+}
+
+fn run_server(mut config: Config) -> Result<(), Box<dyn Error>> {
+    let supervisor = Supervisor::attach(&config)?;
+    system::start_allocator_thread();
     for (level, notice) in config.notices() {
         log::log!(level, "{notice}");
     }
@@ -41,12 +52,7 @@ fn serve(mut config: Config) -> Result<(), Box<dyn Error>> {
     }
     let pidfile = config.pidfile.clone();
     let event_loop = EventLoop::new(config)?;
-    let pidfile = pidfile.filter(|path| {
-        let written = fs::write(path, format!("{}\n", process::id()));
-        written.inspect_err(|error| log::warn!("Cannot write pidfile {}: {error}", path.display())).is_ok()
-    });
-    event_loop.run()?;
-    pidfile.map(fs::remove_file).transpose()?;
-    log::info!("Stopped");
-    Ok(())
+    // Only with the port and the folder in hand, so that a second start leaves the first server's file alone.
+    let _pidfile = pidfile.and_then(Pidfile::write);
+    event_loop.run(supervisor)
 }

@@ -1,12 +1,13 @@
 //! What the server asks of the operating system, other than sockets and files.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::io;
 use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use tikv_jemalloc_ctl::stats_print::{Options, stats_print};
 
 /// Descriptors kept for listeners, logs and data files.
@@ -33,7 +34,7 @@ pub fn allow_clients(clients: usize) -> usize {
 }
 
 pub fn group_id(name: &[u8]) -> Option<u32> {
-    let name = std::ffi::CString::new(name).ok()?;
+    let name = CString::new(name).ok()?;
     // SAFETY: `name` ends in a zero. The entry stays valid until the next such call, and only the loop's
     // thread makes them.
     unsafe { libc::getgrnam(name.as_ptr()).as_ref().map(|group| group.gr_gid) }
@@ -94,12 +95,56 @@ pub fn purge_allocator() -> bool {
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
-/// The allocator's own thread returns freed pages within a second, so the loop never does.
 #[cfg(target_os = "linux")]
 // SAFETY: the allocator declares this symbol as a pointer to a C string, for the program to define.
 #[unsafe(export_name = "_rjem_malloc_conf")]
-static ALLOCATOR_OPTIONS: Option<&u8> =
-    c"background_thread:true,narenas:1,dirty_decay_ms:1000".to_bytes_with_nul().first();
+static ALLOCATOR_OPTIONS: Option<&u8> = c"narenas:1,dirty_decay_ms:1000".to_bytes_with_nul().first();
+
+/// That thread returns freed pages within a second, so the loop never does. It must not precede a [`fork`].
+pub fn start_allocator_thread() {
+    #[cfg(target_os = "linux")]
+    if let Err(error) = tikv_jemalloc_ctl::background_thread::write(true) {
+        log::warn!("Cannot start the allocator's thread: {error}");
+    }
+}
+
+/// Returns the child's id in the parent, and `None` in the child. Other threads would not live on there,
+/// nor release their locks, so this is for start-up only.
+pub(crate) fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: the one caller runs before the program starts any thread.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        id => Ok(Pid::from_raw(id)),
+    }
+}
+
+pub fn redirect_standard_streams(file: &std::fs::File) -> io::Result<()> {
+    for stream in [libc::STDIN_FILENO, libc::STDOUT_FILENO, libc::STDERR_FILENO] {
+        // SAFETY: no value owns a standard stream, and each stays open.
+        if unsafe { libc::dup2(file.as_raw_fd(), stream) } == -1 {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    Ok(())
+}
+
+/// The system's log, through the C library, which finds it and reconnects.
+pub struct Syslog(());
+
+impl Syslog {
+    pub fn open(ident: &[u8], facility: libc::c_int) -> io::Result<Self> {
+        // SAFETY: the library keeps the name, which ends in a zero and is never freed.
+        unsafe { libc::openlog(CString::new(ident)?.into_raw(), libc::LOG_PID, facility) };
+        Ok(Self(()))
+    }
+
+    pub fn write(&self, priority: libc::c_int, message: &str) -> io::Result<()> {
+        let message = CString::new(message)?;
+        // SAFETY: the format takes one C string, which outlives the call.
+        unsafe { libc::syslog(priority, c"%s".as_ptr(), message.as_ptr()) };
+        Ok(())
+    }
+}
 
 /// Appends up to `len` bytes from a socket to the spare capacity of `buffer`, which is not zeroed first.
 #[inline]
@@ -119,7 +164,7 @@ pub fn has_hung_up(socket: &socket2::Socket) -> bool {
     let events = libc::POLLRDHUP;
     #[cfg(not(target_os = "linux"))]
     let events = libc::POLLIN;
-    let mut watched = libc::pollfd { fd: std::os::fd::AsRawFd::as_raw_fd(socket), events, revents: 0 };
+    let mut watched = libc::pollfd { fd: socket.as_raw_fd(), events, revents: 0 };
     // SAFETY: the pointer is to one `pollfd`, which outlives the call.
     unsafe { libc::poll(&raw mut watched, 1, 0) };
     watched.revents & !libc::POLLIN != 0

@@ -14,6 +14,7 @@ mod listeners;
 mod memcached;
 mod migrate;
 mod monitoring;
+mod operations;
 mod persistence;
 mod pipelines;
 mod pubsub;

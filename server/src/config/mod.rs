@@ -8,6 +8,7 @@ mod example;
 mod invocation;
 mod key_rules;
 mod load;
+mod process;
 mod replication;
 mod rewrite;
 mod syntax;
@@ -29,16 +30,16 @@ pub use access::{is_directive, is_sensitive, set_failure};
 pub use invocation::{Invocation, USAGE};
 pub use load::ConfigError;
 pub(crate) use load::{check_encoding, lines, read_text, without_byte_order_mark};
+pub use process::{LogFormat, LogLevel, LogTimestamps, Supervised, SyslogFacility};
 pub use replication::{Address, ReplicationConfig};
 pub(crate) use rewrite::replace_file;
 pub use syntax::size as parse_size;
 pub use tls::TlsConfig;
-use values::Choice;
-pub(crate) use values::os_message;
 pub use values::{
-    AppendFsync, BindAddress, ChannelDefault, ClientCertificates, ClientMemory, Exposure, LogLevel,
-    OutputLimit, OutputLimits, SavePoint,
+    AppendFsync, BindAddress, ChannelDefault, ClientCertificates, ClientMemory, Exposure, OutputLimit,
+    OutputLimits, SavePoint,
 };
+pub(crate) use values::{Choice, os_message};
 
 use crate::acl::Users;
 use crate::table::{TABLE, Table};
@@ -79,6 +80,13 @@ pub struct Config {
     pub pidfile: Option<PathBuf>,
     pub logfile: Option<PathBuf>,
     pub loglevel: LogLevel,
+    pub log_format: LogFormat,
+    pub log_timestamps: LogTimestamps,
+    pub syslog_enabled: bool,
+    pub syslog_ident: Vec<u8>,
+    pub syslog_facility: SyslogFacility,
+    pub daemonize: bool,
+    pub supervised: Supervised,
     pub slowlog_log_slower_than_us: i64,
     pub slowlog_max_len: usize,
     /// A letter for each class of events.
@@ -174,6 +182,13 @@ impl Default for Config {
             pidfile: None,
             logfile: None,
             loglevel: LogLevel::Notice,
+            log_format: LogFormat::Plain,
+            log_timestamps: LogTimestamps::Legacy,
+            syslog_enabled: false,
+            syslog_ident: "redis".into(),
+            syslog_facility: SyslogFacility::Local0,
+            daemonize: false,
+            supervised: Supervised::No,
             slowlog_log_slower_than_us: 10_000,
             slowlog_max_len: 128,
             notify_keyspace_events: Vec::new(),
@@ -257,10 +272,6 @@ impl Config {
     /// Whether a new user or selector starts with every channel.
     pub fn grants_all_channels(&self) -> bool {
         self.acl_pubsub_default == ChannelDefault::All
-    }
-
-    pub fn log_filter(&self) -> log::LevelFilter {
-        self.loglevel.into()
     }
 
     pub fn policy_name(&self) -> &'static str {

@@ -9,13 +9,14 @@ use slabline_storage::EvictionPolicy;
 use super::directive::Slot::{self, Kept};
 use super::directive::{Directive, Status, Traits};
 use super::key_rules::KEY_RULES;
+use super::process::{LogFormat, LogLevel, LogTimestamps, Supervised, SyslogFacility};
 use super::syntax::Syntax::{self, Integer, OneOf, Size, Text, Word, Words, YesNo};
 use super::syntax::{
     any_of, file_name, keyspace_events, oom_scores, percentiles, shutdown_options, unchecked,
 };
 use super::values::{
-    AppendFsync, ChannelDefault, Choice, ClientCertificates, DIR, Exposure, LogLevel, REQUIREPASS,
-    SOCKET_PERMISSIONS, SyncLoad, Value,
+    AppendFsync, ChannelDefault, Choice, ClientCertificates, DIR, Exposure, REQUIREPASS, SOCKET_PERMISSIONS,
+    SyncLoad, Value,
 };
 
 macro_rules! row_constructors {
@@ -127,17 +128,18 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
         .with(IMMUTABLE),
     working("logfile", Text, field!(logfile), "The file to log to; empty for the console.").with(IMMUTABLE),
     working("loglevel", OneOf(LogLevel::NAMES), field!(loglevel), "The least important kind of message to log."),
-    coming("daemonize", YesNo, NO, "Leave the terminal and run in the background.").with(IMMUTABLE),
-    coming("supervised", OneOf(&["upstart", "systemd", "auto", "no"]), NO,
-        "The service manager to tell when the server is ready.").with(IMMUTABLE),
-    coming("syslog-enabled", YesNo, NO, "Log to syslog too.").with(IMMUTABLE),
-    coming("syslog-ident", Text, Kept("redis"), "The program name in syslog.").with(IMMUTABLE),
-    coming("syslog-facility",
-        OneOf(&["user", "local0", "local1", "local2", "local3", "local4", "local5", "local6", "local7"]),
-        Kept("local0"), "The syslog facility.").with(IMMUTABLE),
-    coming("log-format", OneOf(&["legacy", "logfmt", "json"]), Kept("legacy"), "The layout of log lines.").with(HIDDEN),
-    coming("log-timestamp-format", OneOf(&["legacy", "iso8601", "milliseconds"]), Kept("legacy"),
-        "The layout of times in the log.").with(HIDDEN),
+    working("daemonize", YesNo, field!(daemonize),
+        "Run in the background, unless supervised. The starting command returns once the server is ready or has failed.")
+        .with(IMMUTABLE),
+    working("supervised", OneOf(Supervised::NAMES), field!(supervised),
+        "The service manager to tell when the server is ready. With auto, the environment decides.").with(IMMUTABLE),
+    working("syslog-enabled", YesNo, field!(syslog_enabled), "Log to syslog too.").with(IMMUTABLE),
+    working("syslog-ident", Text, field!(syslog_ident), "The program name in syslog.").with(IMMUTABLE),
+    working("syslog-facility", OneOf(SyslogFacility::NAMES), field!(syslog_facility), "The syslog facility.").with(IMMUTABLE),
+    working("log-format", OneOf(LogFormat::NAMES), field!(log_format), "The layout of log lines; legacy is plain text.")
+        .with(HIDDEN),
+    working("log-timestamp-format", OneOf(LogTimestamps::NAMES), field!(log_timestamps),
+        "Times in the log are ISO 8601 in UTC, or with milliseconds, Unix time.").with(HIDDEN),
     working("shutdown-on-sigint", Words(shutdown_options), field!(shutdown_on_sigint), "The options of SHUTDOWN for SIGINT."),
     working("shutdown-on-sigterm", Words(shutdown_options), field!(shutdown_on_sigterm), "The options of SHUTDOWN for SIGTERM."),
     working("shutdown-timeout", INT, field!(replication.shutdown_timeout_secs), "Seconds that a shutdown waits for replicas to catch up."),

@@ -60,6 +60,8 @@ macro_rules! choices {
     };
 }
 
+pub(super) use choices;
+
 impl<T: Choice> Value for T {
     fn text(&self) -> Vec<u8> {
         self.name().into()
@@ -138,31 +140,6 @@ pub enum SyncLoad {
 }
 
 choices!(SyncLoad: "disabled" => Disabled, "on-empty-db" => OnEmptyDb, "swapdb" => SwapDb, "flushdb" => FlushDb);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LogLevel {
-    Debug,
-    Verbose,
-    Notice,
-    Warning,
-    Nothing,
-}
-
-choices!(LogLevel:
-    "debug" => Debug, "verbose" => Verbose, "notice" => Notice, "warning" => Warning, "nothing" => Nothing,
-);
-
-impl From<LogLevel> for log::LevelFilter {
-    fn from(level: LogLevel) -> Self {
-        match level {
-            LogLevel::Debug => Self::Trace,
-            LogLevel::Verbose => Self::Debug,
-            LogLevel::Notice => Self::Info,
-            LogLevel::Warning => Self::Warn,
-            LogLevel::Nothing => Self::Off,
-        }
-    }
-}
 
 impl Value for Vec<u8> {
     fn text(&self) -> Vec<u8> {

@@ -263,15 +263,13 @@ impl Engine<'_> {
         self.store.reset_stats();
         self.server.open_gates(Gates::LOADING);
         self.server.resume_replication(checkpoint, self.store);
-        if let Some(origin) = origin {
-            let keys: usize = (0..self.store.databases()).map(|db| self.store.summary(db).keys).sum();
-            log::info!(
-                "Loaded {keys} keys from {} in {:.3} s",
-                origin.display(),
-                started.elapsed().as_secs_f64()
-            );
-        }
-        self.server.announce();
+        let loaded =
+            origin.map_or(format!("found no data in {}", self.server.config.dir.display()), |origin| {
+                let keys: usize = (0..self.store.databases()).map(|db| self.store.summary(db).keys).sum();
+                let (noun, secs) = (if keys == 1 { "key" } else { "keys" }, started.elapsed().as_secs_f64());
+                format!("loaded {keys} {noun} from {} in {secs:.3} s", origin.display())
+            });
+        self.server.announce(&loaded);
         Ok(())
     }
 
@@ -291,7 +289,7 @@ impl Engine<'_> {
 }
 
 impl Server {
-    fn announce(&self) {
+    fn announce(&self, loaded: &str) {
         use crate::config::AppendFsync::*;
         let durability = match (self.config.appendonly, self.config.appendfsync) {
             (true, Always) => "every write is synced to disk before its reply",
@@ -302,7 +300,7 @@ impl Server {
         };
         let addresses = self.listeners.iter().flat_map(|listeners| listeners.addresses()).collect::<Vec<_>>();
         log::info!(
-            "Slabline {}. Ready to accept connections on {}; {durability}",
+            "Slabline {}. Ready to accept connections on {}; {loaded}; {durability}",
             crate::VERSION,
             addresses.join(", ")
         );

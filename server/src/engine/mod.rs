@@ -327,6 +327,6 @@ impl Server {
         self.update_listeners(store);
         self.apply_latency_threshold();
         self.update_replication_gates();
-        log::set_max_level(self.config.log_filter());
+        crate::logging::configure(&self.config);
     }
 }

@@ -33,6 +33,7 @@ use crate::config::Config;
 use crate::durability::Shutdown;
 use crate::engine::{ClientKey, Engine, Peer, Progress, Server, Service, Sockets, TOO_MANY_CLIENTS};
 use crate::memcached::reword_refusal;
+use crate::process::Supervisor;
 use crate::system::unix_time_us;
 
 /// A client's token is its key.
@@ -108,14 +109,18 @@ impl EventLoop {
     }
 
     /// Serves until a signal or a command stops the server, or its data turns out not to load.
-    pub fn run(self) -> Result<(), Box<dyn Error>> {
+    pub fn run(self, mut supervisor: Supervisor) -> Result<(), Box<dyn Error>> {
         let Self { mut store, mut server, mut network } = self;
         let mut timeout = Some(Duration::ZERO);
         while !server.is_stopping() {
+            if supervisor.awaits_readiness() {
+                supervisor.report_load(server.durability.load_progress())?;
+            }
             let turn_start = network.poll(timeout, &mut store, &mut server)?;
             network.serve_ready(&mut store, &mut server);
             network.serve_handshakes(&mut store, &mut server);
             if let Some(signal) = network.stop_signal.take() {
+                supervisor.report_stop_signal();
                 stop_for(signal, network.engine(&mut store, &mut server));
             }
             let idle_for = network.engine(&mut store, &mut server).end_turn();
@@ -124,6 +129,7 @@ impl EventLoop {
             timeout = [busy, idle_for, network.accept_in].into_iter().flatten().min();
             server.time_loop_turn(turn_start);
         }
+        supervisor.report_stopping();
         // Replies to the last writes, which the log has by now.
         network.serve_ready(&mut store, &mut server);
         server.listeners = None;

@@ -225,8 +225,7 @@ fn log(stack: &mut Stack<'_>, _: &mut Host<'_, '_>) -> Result<Return, Raise> {
         let words = (2..=stack.arg_count()).filter_map(|at| stack.text_arg(at));
         let line: Vec<u8> =
             words.flat_map(|word| b" ".iter().chain(word)).skip(1).take(MAX_LINE_BYTES).copied().collect();
-        // A script's text must not pass for lines of the server's own.
-        log::log!(level, "{}", String::from_utf8_lossy(&line).replace(char::is_control, " "));
+        log::log!(level, "{}", String::from_utf8_lossy(&line));
     }
     Ok(Return::Values(0))
 }

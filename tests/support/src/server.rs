@@ -13,6 +13,7 @@ pub struct Launch {
     program: PathBuf,
     config_file: Option<&'static str>,
     args: Vec<OsString>,
+    variables: Vec<(&'static str, OsString)>,
     descriptor_limit: Option<u32>,
     port: Port,
     folder: TempDir,
@@ -30,11 +31,24 @@ impl Launch {
 
     fn new(program: PathBuf) -> Self {
         let (port, folder) = (Port::reserve(), TempDir::new().unwrap());
-        Self { program, config_file: None, args: Vec::new(), descriptor_limit: None, port, folder }
+        Self {
+            program,
+            config_file: None,
+            args: Vec::new(),
+            variables: Vec::new(),
+            descriptor_limit: None,
+            port,
+            folder,
+        }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    pub fn env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.variables.push((name, value.into()));
         self
     }
 
@@ -82,7 +96,8 @@ impl Launch {
         process.output()
     }
 
-    fn spawn(&self) -> Process {
+    /// Starts the program, and waits for nothing.
+    pub fn spawn(&self) -> Process {
         let mut command = match self.descriptor_limit {
             None => Command::new(&self.program),
             Some(limit) => {
@@ -94,6 +109,8 @@ impl Launch {
         command.args(self.config_file).args(["--port", &self.port.to_string()]).args(&self.args);
         // Redis sorts text by the locale.
         command.env("LC_ALL", "C").current_dir(self.folder.path()).stdin(Stdio::null());
+        // Whatever manages the tests' own process must not hear from the server.
+        command.env_remove("NOTIFY_SOCKET").env_remove("UPSTART_JOB").envs(self.variables.iter().cloned());
         Process::spawn(&mut command)
     }
 }

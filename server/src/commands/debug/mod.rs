@@ -191,6 +191,6 @@ fn sleep(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 }
 
 fn log(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
-    log::warn!("DEBUG LOG: {}", String::from_utf8_lossy(args.bytes()?).replace(char::is_control, " "));
+    log::warn!("DEBUG LOG: {}", String::from_utf8_lossy(args.bytes()?));
     ok(cx)
 }

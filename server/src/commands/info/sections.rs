@@ -3,6 +3,7 @@
 use slabline_storage::Summary;
 
 use super::{Footprint, Report, Section};
+use crate::config::Choice;
 use crate::durability::{History, Purpose};
 use crate::engine::stats::CommandStats;
 use crate::engine::{Context, Mode, Server, Topic};
@@ -36,7 +37,7 @@ fn server(cx: &mut Context<'_>, out: &mut Report) {
     out.field("arch_bits", usize::BITS);
     out.field("multiplexing_api", if cfg!(target_os = "linux") { "epoll" } else { "kqueue" });
     out.field("process_id", std::process::id());
-    out.field("process_supervised", "no");
+    out.field("process_supervised", crate::process::service_manager(&server.config).name());
     out.field("run_id", &server.run_id);
     out.field("tcp_port", if server.config.port == 0 { server.config.tls.port } else { server.config.port });
     out.field("server_time_usec", server.now_us);
