@@ -117,3 +117,17 @@ fn runaway_allocation_is_an_error_and_is_given_back() {
     // Most of the limit can be live while garbage comes and goes.
     talk.play(r#"EVAL "local t = {} for i = 1, 6e4 do t[i] = i end for i = 1, 1e5 do local g = {i} end return #t" 0 => :60000"#);
 }
+
+/// Lua words this error where it could not raise another, and would end the process.
+#[test]
+fn coroutines_can_nest_too_deeply_while_memory_is_full() {
+    let script = "local all, kept, texts = {}, nil, {} \
+        local function link(i) coroutine.yield() local _, why = coroutine.resume(all[i + 1]) return why end \
+        for i = 1, 250 do all[i], texts[i] = coroutine.create(link), 0 coroutine.resume(all[i], i) end \
+        local function fill() while true do kept = {kept} end end \
+        local function top_up() for i = 1, 250 do texts[i] = i .. '' end end \
+        for i = 1, 9 do collectgarbage() xpcall(fill, type) xpcall(top_up, type) end \
+        local _, why = coroutine.resume(all[1]) kept = nil collectgarbage() return why";
+    let talk = &mut Conversation::new();
+    talk.play(&format!("CONFIG SET script-memory-limit 2mb\nEVAL \"{script}\" 0 => \"C stack overflow\""));
+}

@@ -15,7 +15,7 @@ mod values;
 
 use std::alloc::{self, Layout};
 use std::cell::Cell;
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::ptr::{NonNull, null_mut};
 
 use mlua::ffi::{self, lua_State};
@@ -28,6 +28,11 @@ const INSTRUCTIONS_PER_TICK: c_int = 1000;
 
 /// What a finished script may leave for the incremental collector, which only runs while scripts do.
 const TOLERATED_GARBAGE_BYTES: usize = 8 << 20;
+
+/// Lua makes these strings outside any protected call, where it would end the process if their memory were
+/// refused. So they are kept ready.
+const UNPROTECTED_MESSAGES: [&CStr; 3] =
+    [c"C stack overflow", c"cannot resume non-suspended coroutine", c"error in error handling"];
 
 /// What the allocator and the callbacks share with the [`Vm`].
 #[derive(Default)]
@@ -63,6 +68,10 @@ impl Vm {
             for open in [ffi::luaopen_base, ffi::luaopen_string, ffi::luaopen_table, ffi::luaopen_math] {
                 ffi::lua_pushcfunction(state, open);
                 ffi::lua_call(state, 0, 0);
+            }
+            for message in UNPROTECTED_MESSAGES {
+                ffi::lua_pushstring_(state, message.as_ptr());
+                ffi::luaL_ref(state, REGISTRY);
             }
             // The one maker of values that can have a finalizer.
             ffi::lua_pushnil(state);
