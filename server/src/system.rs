@@ -35,9 +35,15 @@ pub fn allow_clients(clients: usize) -> usize {
 
 pub fn group_id(name: &[u8]) -> Option<u32> {
     let name = CString::new(name).ok()?;
-    // SAFETY: `name` ends in a zero. The entry stays valid until the next such call, and only the loop's
-    // thread makes them.
-    unsafe { libc::getgrnam(name.as_ptr()).as_ref().map(|group| group.gr_gid) }
+    // The entry's strings go here, and include the name of every member.
+    let mut strings = vec![0; 1 << 20];
+    let (mut entry, mut found) = (MaybeUninit::uninit(), null_mut());
+    // SAFETY: `name` ends in a zero, and the length is the buffer's own. `found` stays null, or points to
+    // `entry`, which has then been filled in.
+    unsafe {
+        libc::getgrnam_r(name.as_ptr(), entry.as_mut_ptr(), strings.as_mut_ptr(), strings.len(), &mut found);
+        found.as_ref().map(|group| group.gr_gid)
+    }
 }
 
 pub fn physical_memory_bytes() -> usize {
@@ -60,8 +66,8 @@ pub struct CpuTime {
 
 /// `who` is one of the `RUSAGE_` constants.
 pub fn cpu_time(who: libc::c_int) -> Option<CpuTime> {
-    let mut usage = MaybeUninit::uninit();
-    // SAFETY: `usage` has room for what `getrusage` writes, and is read only if that succeeded.
+    let mut usage = MaybeUninit::zeroed();
+    // SAFETY: `usage` has room for what `getrusage` writes. Fields that it leaves alone are valid as zeros.
     let usage = unsafe { (libc::getrusage(who, usage.as_mut_ptr()) == 0).then(|| usage.assume_init()) }?;
     let secs = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
     Some(CpuTime { user_secs: secs(usage.ru_utime), system_secs: secs(usage.ru_stime) })
@@ -92,6 +98,8 @@ pub fn purge_allocator() -> bool {
     unsafe { tikv_jemalloc_sys::mallctl(name.as_ptr(), null_mut(), null_mut(), null_mut(), 0) == 0 }
 }
 
+// The sanitizer sees only what the system's allocator hands out.
+#[cfg(not(address_sanitizer))]
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
@@ -179,4 +187,10 @@ fn a_hang_up_shows_behind_unread_input() {
     assert!(!has_hung_up(&ours));
     theirs.shutdown(std::net::Shutdown::Write).unwrap();
     assert!(has_hung_up(&ours));
+}
+
+#[cfg(all(test, target_os = "linux"))]
+#[test]
+fn groups_are_found_by_name() {
+    assert_eq!([&b"root"[..], b"no such group", b"a\0"].map(group_id), [Some(0), None, None]);
 }

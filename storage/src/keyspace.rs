@@ -227,6 +227,7 @@ impl Keyspace {
         let (slab, old) = (&mut self.contents.slab, place.chunk);
         let old_len = layout::used_len(slab.bytes(old));
         let new_len = old_len - removed.len() + len;
+        slab.unpoison(old);
         let moves = !old.suits(new_len);
         if moves {
             place.chunk = slab.allocate(new_len);

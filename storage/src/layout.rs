@@ -14,7 +14,7 @@
 use std::ops::Range;
 
 use crate::key::same_bytes;
-use crate::memory::MAX_CHUNK_BYTES;
+use crate::memory::{MAX_CHUNK_BYTES, poison};
 
 pub const HEADER_BYTES: usize = 5;
 pub const OBJECT_ID_BYTES: usize = 4;
@@ -198,6 +198,9 @@ pub fn set_used_len(chunk: &mut [u8], used_len: usize) {
         0 => {}
         1..0x80 => chunk[len - 1] = padding as u8,
         _ => chunk[len - 2..].copy_from_slice(&(padding as u16 | 0x8000).to_le_bytes()),
+    }
+    if cfg!(address_sanitizer) && padding > 2 {
+        poison(&chunk[used_len..len - 2]);
     }
 }
 

@@ -87,6 +87,7 @@ impl Keyspace {
                 self.preserve(old, common);
                 let slab = &mut self.contents.slab;
                 let new = slab.allocate(old.len());
+                slab.unpoison(old);
                 slab.copy(old, 0..old.len(), new, 0);
                 slab.free(old);
                 self.index.set_handle(

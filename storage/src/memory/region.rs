@@ -1,4 +1,4 @@
-//! The store's only `unsafe` code: huge-page regions, cache prefetch, and the priority of threads.
+//! The store's only `unsafe` code: huge-page regions, cache prefetch, the priority of threads, and poisoning.
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::ops::{Deref, DerefMut};
@@ -78,9 +78,36 @@ impl<T: Pod> DerefMut for Region<T> {
 
 impl<T: Pod> Drop for Region<T> {
     fn drop(&mut self) {
+        unpoison(self);
         // SAFETY: the mapping is this region's own, and no borrow of it outlives the region.
         unsafe { libc::munmap(self.start.as_ptr().cast(), REGION_BYTES) };
         super::give_way();
+    }
+}
+
+#[cfg(address_sanitizer)]
+unsafe extern "C" {
+    fn __asan_poison_memory_region(start: *const u8, len: usize);
+    fn __asan_unpoison_memory_region(start: *const u8, len: usize);
+}
+
+/// Under AddressSanitizer, makes it an error to touch this part of a region. In any other build it is nothing.
+/// The sanitizer works in eight bytes, so up to seven at the end may be missed.
+#[inline(always)]
+pub fn poison<T: Pod>(_values: &[T]) {
+    #[cfg(address_sanitizer)]
+    // SAFETY: the memory is the program's own, and only the sanitizer's map of it changes.
+    unsafe {
+        __asan_poison_memory_region(_values.as_ptr().cast(), size_of_val(_values));
+    }
+}
+
+#[inline(always)]
+pub fn unpoison<T: Pod>(_values: &[T]) {
+    #[cfg(address_sanitizer)]
+    // SAFETY: as for `poison`.
+    unsafe {
+        __asan_unpoison_memory_region(_values.as_ptr().cast(), size_of_val(_values));
     }
 }
 

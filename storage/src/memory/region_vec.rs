@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 
 use bytemuck::Pod;
 
-use super::region::Region;
+use super::region::{Region, unpoison};
 use super::run_in_background;
 
 /// The most huge pages that are asked for at once.
@@ -71,6 +71,7 @@ impl<T: Pod> RegionVec<T> {
         if self.huge_len < full_len
             && let Some(mut huge) = self.delivered.pop()
         {
+            unpoison(&self.regions[self.huge_len]);
             huge.copy_from_slice(&self.regions[self.huge_len]);
             self.regions[self.huge_len] = huge;
             self.huge_len += 1;

@@ -11,9 +11,12 @@
 //!
 //! A free chunk starts with a zero byte, followed by the next free slot. A chunk in use must not
 //! start with zero.
+//!
+//! Under AddressSanitizer the rest of a free chunk is poisoned, until its page next moves.
 
 use std::ops::Range;
 
+use super::region::{poison, unpoison};
 use super::region_vec::RegionVec;
 use super::size_class::{MIN_CHUNK_BYTES, PAGE_BYTES, SizeClass};
 
@@ -172,6 +175,14 @@ impl Slab {
         &mut self.frames[chunk.frame as usize][chunk.range()]
     }
 
+    /// Lets the padding of a chunk be touched, under AddressSanitizer.
+    #[inline(always)]
+    pub fn unpoison(&self, chunk: Chunk) {
+        if cfg!(address_sanitizer) {
+            unpoison(self.bytes(chunk));
+        }
+    }
+
     /// Copies `range` of `from` to offset `at` of `to`, which may be the same chunk.
     pub fn copy(&mut self, from: Chunk, range: Range<usize>, to: Chunk, at: usize) {
         debug_assert!(range.end <= from.len() && at + range.len() <= to.len());
@@ -201,6 +212,7 @@ impl Slab {
             let link = self.bytes(chunk);
             self.uses[page].first_free = u16::from_le_bytes([link[1], link[2]]);
         }
+        self.unpoison(chunk);
         self.live_bytes += chunk.len();
         self.uses[page].live += 1;
 
@@ -222,6 +234,7 @@ impl Slab {
         let page = chunk.handle.page();
         let [low, high] = self.uses[page].first_free.to_le_bytes();
         self.bytes_mut(chunk)[..3].copy_from_slice(&[0, low, high]);
+        poison(&self.bytes(chunk)[3..]);
         self.live_bytes -= chunk.len();
 
         let usage = &mut self.uses[page];
@@ -250,6 +263,7 @@ impl Slab {
             self.frame_pages.push(NO_PAGE);
             self.frames.grow()
         });
+        poison(&self.frames[frame]);
         let place = PagePlace { frame: frame as u32, class: size };
         let page = self.free_pages.pop().map_or(self.places.len(), |page| page as usize);
         if page == self.places.len() {
@@ -349,6 +363,8 @@ impl Slab {
             let used =
                 usize::from(self.uses[page as usize].first_fresh) * usize::from(place.class.chunk_bytes);
             let [from, to] = self.frames.pair_mut(last, gap);
+            unpoison(&from[..used]);
+            unpoison(&to[..used]);
             to[..used].copy_from_slice(&from[..used]);
             place.frame = gap as u32;
             self.frame_pages[gap] = page;
@@ -375,6 +391,27 @@ mod tests {
             assert_eq!(slab.chunks_of(page).count(), 0, "the page was freed");
         }
         while slab.pack_frames() {}
+    }
+
+    /// The sanitizer ends the process, so each misuse runs in a copy of this test.
+    #[cfg(address_sanitizer)]
+    #[test]
+    fn the_sanitizer_catches_a_read_of_a_free_chunk_or_of_padding() {
+        if let Ok(misuse) = std::env::var("SLAB_MISUSE") {
+            let mut slab = Slab::default();
+            let chunk = slab.allocate(2000);
+            match &*misuse {
+                "free" => slab.free(chunk),
+                _ => crate::layout::set_used_len(slab.bytes_mut(chunk), 1000),
+            }
+            std::hint::black_box(slab.bytes(chunk)[1500]);
+            return;
+        }
+        for misuse in ["free", "padding"] {
+            let mut copy = std::process::Command::new(std::env::current_exe().unwrap());
+            let output = copy.arg("the_sanitizer_catches").env("SLAB_MISUSE", misuse).output().unwrap();
+            assert!(String::from_utf8_lossy(&output.stderr).contains("use-after-poison"), "{misuse}");
+        }
     }
 
     #[test]
