@@ -28,7 +28,7 @@ use slabline_storage::{EvictionPolicy, KeyRules};
 
 pub use access::{is_directive, is_sensitive, set_failure};
 pub use invocation::{Invocation, USAGE};
-pub use load::ConfigError;
+pub use load::{ConfigError, Loader};
 pub(crate) use load::{check_encoding, lines, read_text, without_byte_order_mark};
 pub use process::{LogFormat, LogLevel, LogTimestamps, Supervised, SyslogFacility};
 pub use replication::{Address, ReplicationConfig};

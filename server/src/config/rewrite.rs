@@ -29,8 +29,13 @@ impl Config {
             Err(error) if error.kind() == io::ErrorKind::NotFound => (path.into(), Vec::new()),
             Err(error) => return Err(error),
         };
-        let mut draft = Draft::new(&old_text);
-        for directive in self.differences(&path, &draft)? {
+        replace_file(&path, &self.rewritten(&path, &old_text)?)
+    }
+
+    /// What the text of the file at `path` must become.
+    pub fn rewritten(&self, path: &Path, old_text: &[u8]) -> io::Result<Vec<u8>> {
+        let mut draft = Draft::new(old_text);
+        for directive in self.differences(path, &draft)? {
             let place = draft.remove(directive.name(), None);
             // Redis cannot read every empty value back, `replicaof` among them.
             if !(directive.get(self).is_empty() && directive.get(&Self::default()).is_empty()) {
@@ -38,16 +43,16 @@ impl Config {
             }
         }
         // Whatever still differs is overridden by an included file, so it is set again at the end.
-        for directive in self.differences(&path, &draft)? {
+        for directive in self.differences(path, &draft)? {
             if directive.has(Traits::CUMULATIVE) && !directive.get(self).is_empty() {
                 draft.insert(None, &format!("{} \"\"", directive.name()));
             }
             draft.insert(None, &directive.line(self));
         }
         if self.aclfile.is_none() {
-            self.rewrite_users(&path, &mut draft)?;
+            self.rewrite_users(path, &mut draft)?;
         }
-        replace_file(&path, &draft.lines.concat())
+        Ok(draft.lines.concat())
     }
 
     fn rewrite_users(&self, path: &Path, draft: &mut Draft) -> io::Result<()> {
