@@ -2,6 +2,9 @@
 //!
 //! `Short` is returned only for bytes that could be the start of something sound. At the end of a file
 //! it therefore means a torn tail, while `Bad` always means damage.
+//!
+//! The file may be cut after any piece, and appended to. So what is sound only because a peer wrote on after
+//! it does not count until the peer's first write is whole.
 
 use std::ops::Range;
 
@@ -33,14 +36,25 @@ impl Parser<'_> {
             Some(b'#') => match frame::line(self.bytes, 0)? {
                 (Line::Opening { len }, start) => self.batch(start..start + len),
                 (Line::Mark(position), end) => Ok((Piece::Mark(position), end)),
-                (Line::Annotation, end) => Ok((Piece::Nothing, end)),
+                (Line::Annotation, end) => self.annotation_end(end).map(|end| (Piece::Nothing, end)),
                 (Line::Closing, _) => Err(Stop::Bad("a batch closes that was never opened")),
             },
             Some(_) => Err(Stop::Bad("neither a command nor a # line starts here")),
         }
     }
 
-    fn batch(&self, commands: Range<usize>) -> Result<(Piece, usize), Stop> {
+    /// A line of ours that was torn ends where a peer's line or command starts.
+    fn annotation_end(&self, mut end: usize) -> Result<usize, Stop> {
+        while self.bytes[end - 1] != b'\n' {
+            if self.bytes[end] == b'*' {
+                return self.command(end).map(|_| end);
+            }
+            (_, end) = frame::line(self.bytes, end)?;
+        }
+        Ok(end)
+    }
+
+    fn batch(&mut self, commands: Range<usize>) -> Result<(Piece, usize), Stop> {
         let end = commands.end + CLOSING_BYTES;
         let closing = self.bytes.get(commands.end..end);
         if closing.is_some_and(|line| line == frame::closing(crc32fast::hash(&self.bytes[commands.clone()])))
@@ -50,7 +64,7 @@ impl Parser<'_> {
         let enough_to_judge = commands.end + MAX_LINE_BYTES + PEER_SELECT.len();
         if self.bytes.len() < enough_to_judge && !self.reaches_file_end {
             Err(Stop::Short(enough_to_judge))
-        } else if self.peer_took_over(&commands) {
+        } else if self.peer_took_over(&commands)? {
             Ok((Piece::Nothing, commands.start))
         } else if closing.is_none() {
             Err(Stop::Short(end))
@@ -61,20 +75,21 @@ impl Parser<'_> {
 
     /// Whether this batch was torn, and a peer then loaded its whole commands and appended to them.
     /// All of those are then part of the data, and are read as if the opening line were absent.
-    fn peer_took_over(&self, commands: &Range<usize>) -> bool {
-        let mut at = commands.start;
+    fn peer_took_over(&mut self, commands: &Range<usize>) -> Result<bool, Stop> {
+        let (mut at, mut transactions) = (commands.start, Ok(0));
         while at <= commands.end {
             while self.bytes.get(at) == Some(&b'#') {
-                let Ok((Line::Annotation, end)) = frame::line(self.bytes, at) else { return false };
+                let Ok((Line::Annotation, end)) = frame::line(self.bytes, at) else { return Ok(false) };
                 at = end;
             }
             if self.bytes[at..].starts_with(PEER_SELECT) {
-                return true;
+                return transactions.and(self.command(at)).map(|_| true);
             }
-            let Ok((_, end)) = self.command(at) else { return false };
+            let Ok((_, end)) = self.command(at) else { return Ok(false) };
+            transactions = transactions.and_then(|_| self.vouched_command(at));
             at = end;
         }
-        false
+        Ok(false)
     }
 
     /// The end of a run of commands outside any batch, of which no transaction lacks its end.

@@ -159,6 +159,27 @@ fn what_a_peer_appended_to_a_torn_line_is_kept() {
 }
 
 #[test]
+fn a_log_goes_on_after_a_tear_of_ours_and_then_one_of_a_peers() {
+    let (ours, later) = (commands(&["del a", "multi", "del b", "exec"]), command("del c"));
+    let theirs = [b"#TS:1\r\n", &command("SELECT 0")[..]].concat();
+    let disk = new_disk(0);
+    log_of(&disk, &[]).append(&[&ours]).unwrap();
+    let whole = disk.contents(FIRST).unwrap();
+    let mut loaded_count = 0;
+    for cut in MARK_BYTES..whole.len() {
+        for appended in (0..=theirs.len()).flat_map(|len| [&theirs[..len], &theirs[len.min(7)..len]]) {
+            disk.put(FIRST, &[&whole[..cut], appended].concat());
+            let Ok((loaded, _)) = replay(&disk) else { continue };
+            resume(&disk).append(&[&later]).unwrap();
+            let again = replay(&disk).map(|(data, _)| data).map_err(|error| error.to_string());
+            assert_eq!(again, Ok([loaded, later.clone()].concat()), "{cut}, {}", appended.escape_ascii());
+            loaded_count += 1;
+        }
+    }
+    assert!(loaded_count > 2000, "{loaded_count}");
+}
+
+#[test]
 fn mutated_logs_never_panic_or_yield_unverified_batches() {
     let mut rng = fastrand::Rng::with_seed(3);
     let tail = [b"#TS:1\r\n", &commands(&["SELECT 0", "MULTI", "incr n", "EXEC"])[..]].concat();
