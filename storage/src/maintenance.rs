@@ -38,7 +38,7 @@ impl Store {
     /// When a key may next be due to expire.
     pub fn next_expiry_ms(&self) -> Option<i64> {
         let due_ms = self.keyspaces.iter().filter_map(|keyspace| keyspace.wheel.next_fire_ms()).min();
-        due_ms.filter(|_| !self.common.expires_only_on_access)
+        due_ms.filter(|_| !(self.common.expires_only_on_access || self.common.keeps_all_keys))
     }
 
     /// Does one step of whatever is waiting. False when nothing is.

@@ -18,6 +18,7 @@ mod operations;
 mod persistence;
 mod pipelines;
 mod pubsub;
+mod replication;
 mod requests;
 #[cfg(target_os = "linux")]
 mod resources;

@@ -27,7 +27,7 @@ fn assert_small_and_nothing_evicted(server: &Server, admin: &mut Client) {
 
 /// A spinning server uses CPU in every window, however loaded the machine is; a sleeping one uses none.
 #[track_caller]
-fn assert_comes_to_rest(server: &Server) {
+pub fn assert_comes_to_rest(server: &Server) {
     wait_until("the server to stop using CPU", || {
         let before = server.cpu_time();
         thread::sleep(Duration::from_millis(500));

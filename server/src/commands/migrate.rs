@@ -141,7 +141,7 @@ impl Target {
             .map_err(|error| Error::new(format!("ERR Can't connect to target node: {error}")))?;
         let mut failure = CANNOT_CONNECT;
         for address in addresses {
-            let socket = socket_towards(address, config)
+            let socket = socket_towards(address, &config.bind_source_addr)
                 .map_err(|error| Error::new(format!("ERR Can't connect to target node: {error}")));
             let Ok(socket) = socket.map_err(|error| failure = error) else { continue };
             match socket

@@ -162,7 +162,7 @@ fn introduce(introduction: &mut Introduction, option: &[u8], value: &[u8]) -> Ou
         (b"capa", b"psync2") => introduction.knows_ids = true,
         // Newer replicas offer what they can do without.
         (b"capa" | b"version" | b"rdb-no-compress" | b"rdb-no-checksum", _) => {}
-        (b"rdb-only", _) => introduction.wants_snapshot_only = int(value)? != 0,
+        (b"rdb-only", _) => introduction.wants_snapshot_only = zero_or_one(int(value)?)?,
         (b"rdb-filter-only", b"functions") => introduction.wants_functions_only = true,
         (b"rdb-filter-only", _) => {
             return Err(Error::quoting("ERR Unsupported rdb-filter-only option: ", value, ""));
@@ -170,6 +170,13 @@ fn introduce(introduction: &mut Introduction, option: &[u8], value: &[u8]) -> Ou
         _ => return Err(Error::quoting("ERR Unrecognized REPLCONF option: ", option, "")),
     }
     Ok(())
+}
+
+fn zero_or_one(number: i64) -> Outcome<bool> {
+    match number {
+        0 | 1 => Ok(number == 1),
+        _ => Err(Error::fixed("ERR value is out of range, value must between 0 and 1")),
+    }
 }
 
 fn timeout_ms(cx: &Context<'_>, args: &mut Args<'_>) -> Outcome<i64> {
@@ -182,7 +189,7 @@ fn refuse_on_replica(cx: &Context<'_>) -> Outcome {
     }
     let name = cx.command.name.to_uppercase();
     Err(Error::new(format!(
-        "ERR {name} cannot be used with replica instances, whose own writes go no further."
+        "ERR {name} cannot be used with replica instances. Their own writes go no further."
     )))
 }
 
@@ -194,10 +201,7 @@ fn wait(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 }
 
 fn waitaof(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
-    let own_log = match args.int()? {
-        count @ (0 | 1) => count == 1,
-        _ => return Err(Error::fixed("ERR value is out of range, value must between 0 and 1")),
-    };
+    let own_log = zero_or_one(args.int()?)?;
     let count = args.int().ok().filter(|&count| count >= 0);
     let count = count.ok_or(Error::fixed("ERR value is out of range, must be positive"))?;
     let timeout_ms = timeout_ms(cx, &mut args)?;

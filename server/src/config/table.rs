@@ -157,7 +157,8 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
         "A client with more unprocessed input than this is disconnected."),
     working("client-output-buffer-limit", LIST, field!(output_limits),
         "A class (normal, replica or pubsub), a hard size, a soft size and seconds. A client is disconnected \
-         when its unsent replies pass the hard size, or stay over the soft one that long. 0 sets no limit."),
+         when its unsent replies pass the hard size, or stay over the soft one that long. 0 sets no limit. \
+         A replica is kept instead, and what it has yet to get beyond the smaller size waits on the disk."),
     working("tracking-table-max-keys", LONG, field!(tracking_table_max_keys),
         "How many keys client-side caching may track; 0 for no limit. Past that, or past the budget of \
          maxmemory-clients, keys are invalidated at random."),
@@ -269,8 +270,9 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("replica-announced", YesNo, field!(replication.is_announced), "Sentinel tells clients about this replica."),
     working("replica-announce-ip slave-announce-ip", Text, field!(replication.announce_ip), "The address that a replica reports as its own."),
     working("replica-announce-port slave-announce-port", PORT, field!(replication.announce_port), "The port that a replica reports as its own."),
-    coming("replica-ignore-maxmemory slave-ignore-maxmemory", YesNo, YES, "A replica leaves eviction to its primary."),
-    coming("replica-ignore-disk-write-errors", YesNo, NO, "A replica goes on when it cannot log a write."),
+    coming("replica-ignore-maxmemory slave-ignore-maxmemory", YesNo, YES, 
+        "A replica leaves eviction to its primary, as Slabline's always does."),
+    coming("replica-ignore-disk-write-errors", YesNo, NO, "A replica goes on when it cannot log a write. Slabline's waits for the disk."),
     inert("replica-full-sync-buffer-limit", BYTES, ZERO, "The writes that a Redis replica buffers during a full sync."),
     working("min-replicas-to-write min-slaves-to-write", INT, field!(replication.min_replicas), "Refuse writes with fewer healthy replicas than this."),
     working("min-replicas-max-lag min-slaves-max-lag", INT, field!(replication.max_lag_secs), "Seconds that a healthy replica may be silent."),
@@ -285,8 +287,8 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("repl-diskless-load", OneOf(SyncLoad::NAMES), field!(replication.sync_load),
         "With swapdb, a replica serves its old data during a full sync, however much memory that takes."),
     inert("rdb-del-sync-files", YesNo, NO, "Redis deletes a full sync's file when persistence is off."),
-    coming("propagation-error-behavior", OneOf(&["ignore", "panic", "panic-on-replicas"]), Kept("ignore"),
-        "What to do when a replicated or logged command fails."),
+    inert("propagation-error-behavior", OneOf(&["ignore", "panic", "panic-on-replicas"]), Kept("ignore"),
+        "What Redis does when a replicated or logged command fails. Slabline always stops the link, or the start."),
     coming("import-mode", YesNo, NO, "Pause expiry and eviction while a tool copies data in.").with(HIDDEN),
 ]),
 ("memcached", &[

@@ -78,6 +78,9 @@ pub trait Sockets {
     /// Makes a client of a connection to a primary.
     fn adopt(&mut self, socket: socket2::Socket, server: &mut Server) -> std::io::Result<ClientKey>;
 
+    /// Sends some of a client's output outside its turn, and says how much.
+    fn send_now(&mut self, client: ClientKey, store: &mut Store, server: &mut Server) -> usize;
+
     /// Lets the system gather a client's output into fewer packets.
     fn allow_delay(&mut self, client: ClientKey);
 }
@@ -94,6 +97,10 @@ impl Sockets for NoSockets {
 
     fn adopt(&mut self, _: socket2::Socket, _: &mut Server) -> std::io::Result<ClientKey> {
         Err(std::io::ErrorKind::Unsupported.into())
+    }
+
+    fn send_now(&mut self, _: ClientKey, _: &mut Store, _: &mut Server) -> usize {
+        0
     }
 
     fn allow_delay(&mut self, _: ClientKey) {}

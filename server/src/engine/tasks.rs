@@ -65,6 +65,7 @@ impl Engine<'_> {
     /// Runs a slice if clients have had their share since the last.
     #[inline]
     pub fn between_clients(&mut self) {
+        self.feed_replicas_if_urgent();
         let Server { stats, clients, tasks, stopwatch, durability, .. } = &mut *self.server;
         stats.evicted_clients += clients.enforce_budget();
         let share_us = if tasks.behind { SLICE_US } else { CLIENTS_SHARE_US };

@@ -178,6 +178,14 @@ impl Connection {
         }
     }
 
+    /// Says how much went. The socket may have drained since the last poll, so it is tried in any case.
+    pub fn send_now(&mut self, client: &mut Client, store: &mut Store, server: &mut Server) -> usize {
+        let before = client.session.bytes_sent;
+        self.writable = true;
+        self.send(client, store, server);
+        (client.session.bytes_sent - before) as usize
+    }
+
     #[inline]
     fn send(&mut self, client: &mut Client, store: &mut Store, server: &mut Server) {
         let is_killed = client.session.mode.contains(Mode::KILLED);

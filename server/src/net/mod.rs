@@ -31,7 +31,7 @@ use transport::Transport;
 
 use crate::config::Config;
 use crate::durability::Shutdown;
-use crate::engine::{ClientKey, Engine, Peer, Progress, Server, Service, Sockets, TOO_MANY_CLIENTS};
+use crate::engine::{ClientKey, Engine, Mode, Peer, Progress, Server, Service, Sockets, TOO_MANY_CLIENTS};
 use crate::memcached::reword_refusal;
 use crate::process::Supervisor;
 use crate::system::unix_time_us;
@@ -161,6 +161,18 @@ impl Sockets for Network {
         let key = server.add_connection(peer);
         self.watch(key, transport, server);
         Ok(key)
+    }
+
+    fn send_now(&mut self, key: ClientKey, store: &mut Store, server: &mut Server) -> usize {
+        let Some(connection) = &mut self.connections[key] else { return 0 };
+        let Some(mut client) = server.clients.check_out(key) else { return 0 };
+        let len = connection.send_now(&mut client, store, server);
+        let is_over = client.session.mode.contains(Mode::KILLED) || (client.session.is_closing() && len > 0);
+        server.clients.check_in(client);
+        if is_over {
+            self.queue(key);
+        }
+        len
     }
 
     fn allow_delay(&mut self, client: ClientKey) {

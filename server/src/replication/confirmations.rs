@@ -20,6 +20,13 @@ pub struct Wanted {
     own_log: Option<bool>,
 }
 
+impl Wanted {
+    /// For a new stream, whose every snapshot holds the writes.
+    pub fn forget_offset(&mut self) {
+        self.offset = 0;
+    }
+}
+
 impl Server {
     /// Whether this server's log has synced the writes, and how many replicas count.
     fn confirmations(&self, wanted: &Wanted) -> (bool, usize) {
@@ -30,7 +37,7 @@ impl Server {
             .replication
             .replicas
             .iter()
-            .filter(|it| it.is_online() && reached(it) >= Some(wanted.offset));
+            .filter(|it| it.is_online() && it.acknowledges && reached(it) >= Some(wanted.offset));
         (self.synced_effects_offset() >= Some(wanted.effects_offset), replicas.count())
     }
 
@@ -62,20 +69,23 @@ impl Server {
 impl Context<'_> {
     pub fn await_confirmations(&mut self, replica_count: i64, own_log: Option<bool>, timeout_ms: i64) {
         let effects_offset = self.session.awaited_offset;
-        let shift = if effects_offset == 0 { 0 } else { self.server.replication.offset_shift };
-        let wanted = Wanted {
-            effects_offset,
-            offset: effects_offset.saturating_add_signed(shift),
-            replica_count,
-            own_log,
+        let replication = &self.server.replication;
+        // Counted back from the end, so it is too high by any pings since, and never too low.
+        let offset = match &replication.backlog {
+            Some(backlog) if effects_offset > 0 => {
+                (backlog.end() + effects_offset).saturating_sub(replication.recorded_effects_offset)
+            }
+            _ => 0,
         };
+        let wanted = Wanted { effects_offset, offset, replica_count, own_log };
         if self.server.is_confirmed(&wanted)
             || self.is_nested()
             || self.session.mode.contains(Mode::REPLAYING)
         {
             return self.server.write_confirmations(&wanted, self.reply);
         }
-        self.server.replication.wants_acks |= replica_count > 0;
+        // A pause is there to let the offset stand still, and replicas report each second in any case.
+        self.server.replication.wants_acks |= replica_count > 0 && !self.server.is_paused();
         self.server.replication.waiters.insert(self.session.key, wanted);
         self.block_until_told_or(timeout_ms);
     }

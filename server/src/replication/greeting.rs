@@ -34,7 +34,7 @@ impl Greeting {
     /// The next line that is not one of the empty ones which keep the link alive.
     fn next_line(&mut self) -> Result<Option<String>, String> {
         while let Some(end) = memchr::memchr(b'\n', &self.heard[..self.heard.len().min(MAX_LINE_BYTES)]) {
-            let line = self.heard[..end].trim_ascii().escape_ascii().to_string().replace("\\'", "'");
+            let line = self.heard[..end].trim_ascii().escape_ascii().to_string();
             self.heard.drain(..=end);
             if !line.is_empty() {
                 return Ok(Some(line));

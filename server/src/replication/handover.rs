@@ -84,6 +84,7 @@ impl Context<'_> {
             Some(Some(replica)) if !replica.is_online() => "ERR FAILOVER target replica is not online.",
             _ => {
                 log::info!("Pausing writes for a failover");
+                self.server.replication.wants_acks = true;
                 self.engine().set_handover(Some(Handover::AwaitsReplica(failover)));
                 return Ok(());
             }

@@ -7,6 +7,7 @@
 mod checkpoint;
 mod confirmations;
 mod download;
+mod feeding;
 mod greeting;
 mod handover;
 mod replicas;
@@ -46,8 +47,10 @@ pub struct Replication {
     former: Option<(String, u64)>,
     /// Without it, writes are not counted, and the id stands for nothing that anybody could continue.
     backlog: Option<Spool>,
-    /// The stream's offsets less the effect stream's, as of the last effects.
-    offset_shift: i64,
+    /// The place in the effect stream at which the backlog ends.
+    recorded_effects_offset: u64,
+    /// The backlog's end when replicas were last fed.
+    fed_offset: u64,
     /// Commands for replicas alone, to follow the pending effects.
     asides: Vec<u8>,
     replicas: Vec<Replica>,
@@ -74,7 +77,8 @@ impl Default for Replication {
             id: random_id(),
             former: None,
             backlog: None,
-            offset_shift: 0,
+            recorded_effects_offset: 0,
+            fed_offset: 0,
             asides: Vec::new(),
             replicas: Vec::new(),
             transfers: Vec::new(),
@@ -108,6 +112,8 @@ impl Replication {
             | self.upstream.is_some()
             | !self.waiters.is_empty()
             | !self.replicas.is_empty()
+            | !self.transfers.is_empty()
+            | self.handover.is_some()
     }
 
     fn offset(&self) -> u64 {
@@ -129,7 +135,7 @@ impl Replication {
         }
         backlog.push_copy(&effects.bytes[start..]);
         backlog.push_copy(&std::mem::take(&mut self.asides));
-        self.offset_shift = backlog.end() as i64 - effects_offset as i64;
+        self.recorded_effects_offset = effects_offset;
     }
 
     /// Sends replicas a command that changes no data, and so has no place in the log.
@@ -142,7 +148,7 @@ impl Replication {
 
     /// When [`Engine::tend_replication`] next has something to do, if nothing else happens.
     pub fn next_duty_ms(&self) -> Option<i64> {
-        let chore_ms = (self.is_in_use() || self.handover.is_some()).then_some(self.last_chore_ms + CHORE_MS);
+        let chore_ms = self.is_in_use().then_some(self.last_chore_ms + CHORE_MS);
         let retry_ms = self.upstream.as_ref().and_then(Upstream::retry_ms);
         [chore_ms, retry_ms, self.handover.as_ref().and_then(Handover::deadline_ms)]
             .into_iter()
@@ -163,9 +169,13 @@ impl Server {
     /// For data that has nothing to do with the stream so far.
     fn restart_stream(&mut self, id: String, offset: Option<u64>, store: &mut Store) {
         self.submit_effects();
-        self.drop_replicas();
+        // With no stream, there are only backups, and these are of the data as it was.
+        if self.replication.backlog.is_some() {
+            self.drop_replicas();
+        }
         let replication = &mut self.replication;
         (replication.id, replication.former) = (id, None);
+        replication.waiters.values_mut().for_each(Wanted::forget_offset);
         let old = std::mem::replace(&mut replication.backlog, offset.map(Spool::starting_at));
         old.into_iter().for_each(|backlog| store.reclaimer().discard(backlog));
         self.follow_role(store);
@@ -180,6 +190,7 @@ impl Server {
     /// Brings everything in line with being a primary or a replica.
     pub(crate) fn follow_role(&mut self, store: &mut Store) {
         self.replication.last_replica_ms = self.now_ms();
+        self.replication.recorded_effects_offset = self.effects.offset();
         self.want_effects(store);
         self.apply_config(store);
         self.update_pause(store);
@@ -238,7 +249,7 @@ impl Engine<'_> {
     /// Comes near the end of each turn of the loop.
     #[inline]
     pub(crate) fn tend_replication(&mut self) {
-        if self.server.replication.is_in_use() || self.server.replication.handover.is_some() {
+        if self.server.replication.is_in_use() {
             self.tend_links();
         }
     }

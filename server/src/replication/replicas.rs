@@ -1,16 +1,9 @@
-//! The servers that follow this one: how they join, are fed, and are given up.
+//! The servers that follow this one: how they join, and are given up.
 
-use slabline_protocol::Reply;
-use slabline_storage::Store;
-
-use super::spool::Spool;
 use super::{Replication, random_id};
 use crate::durability::Purpose;
 use crate::engine::{ClientKey, Context, Engine, Mode, Server};
 use crate::error::{Error, Outcome};
-
-/// A replica's output is topped up to this. All else that it has yet to get is shared with the others.
-pub(super) const OUTPUT_BYTES: usize = 512 << 10;
 
 /// What a client has said with `REPLCONF`, before it asks for the stream.
 #[derive(Clone, Default)]
@@ -127,10 +120,14 @@ impl Context<'_> {
             log::info!("Replica {} needs a full sync", replica.name());
         }
         if replication.backlog.is_none() && !replica.introduction.wants_snapshot_only {
-            self.server.begin_stream(self.store);
+            // Earlier writes were not counted, so the stream gets a new id.
+            self.server.restart_stream(random_id(), Some(0), self.store);
         }
         self.server.replication.replicas.push(replica);
         self.session.mode |= Mode::REPLICA | Mode::NO_REPLIES;
+        // Its output is small, and a full sync would cost far more than closing it could free.
+        self.session.no_evict = true;
+        self.reply.set_limit(self.server.output_limit_bytes(self.session));
         if self.server.config.replication.disable_tcp_nodelay {
             let key = self.session.key;
             self.engine().sockets.allow_delay(key);
@@ -152,15 +149,6 @@ impl Context<'_> {
 }
 
 impl Server {
-    /// Earlier writes were not counted, so the stream gets a new id.
-    fn begin_stream(&mut self, store: &mut Store) {
-        self.submit_effects();
-        let replication = &mut self.replication;
-        (replication.id, replication.former) = (random_id(), None);
-        replication.backlog = Some(Spool::starting_at(0));
-        self.follow_role(store);
-    }
-
     pub(super) fn forget_replica(&mut self, client: ClientKey) {
         for replica in self.replication.replicas.extract_if(.., |replica| replica.client == client) {
             log::info!("Replica {} has gone", replica.name());
@@ -187,80 +175,9 @@ impl Server {
         let is_asked = config.min_replicas > 0 && config.max_lag_secs > 0;
         is_asked.then(|| self.replication.replicas.iter().filter(is_good).count())
     }
-
-    /// Keeps the backlog as short as its replicas and `repl-backlog-size` allow, and its memory within bounds.
-    fn bound_backlog(&mut self, store: &mut Store) {
-        let Self { replication, config, durability, stats, .. } = self;
-        let Some(backlog) = &mut replication.backlog else { return };
-        let (limit, kept_bytes) = (config.output_limits.replica, config.replication.backlog_bytes);
-        let cursors = replication.replicas.iter().filter_map(|replica| replica.cursor);
-        backlog.trim(cursors.fold(backlog.end().saturating_sub(kept_bytes), u64::min), store.reclaimer());
-        let Some(bytes) = [limit.soft_bytes, limit.hard_bytes].into_iter().filter(|&bytes| bytes > 0).min()
-        else {
-            return;
-        };
-        let max_memory_bytes = bytes.max(kept_bytes) as usize;
-        let spilled = backlog.spill_past(max_memory_bytes, &config.dir, durability.wake());
-        // The disk may be a few of the largest values behind.
-        let tolerated_bytes = max_memory_bytes.saturating_add(config.proto_max_bulk_len.saturating_mul(4));
-        let (cause, start) = match spilled {
-            Err(error) => {
-                (format!("what it has yet to get cannot be kept on the disk: {error}"), backlog.start())
-            }
-            Ok(()) if backlog.memory_bytes() > tolerated_bytes => (
-                "writes come faster than the disk can keep them for it".into(),
-                backlog.end() - max_memory_bytes as u64,
-            ),
-            Ok(()) => return,
-        };
-        stats.output_limit_disconnections += 1;
-        self.drop_replicas_if(&cause, |replica| replica.cursor.is_some_and(|cursor| cursor < start));
-    }
-}
-
-/// Adds to `output` from `cursor` on, until it is long enough or has all that `spool` can give.
-pub(super) fn top_up(output: &mut Reply, spool: &mut Spool, cursor: &mut u64) {
-    while output.len() < OUTPUT_BYTES
-        && let len @ 1.. = spool.send(*cursor, output)
-    {
-        *cursor += len as u64;
-    }
 }
 
 impl Engine<'_> {
-    pub(super) fn feed_replicas(&mut self) {
-        if std::mem::take(&mut self.server.replication.wants_acks) {
-            self.server.replication.send_aside(&[b"REPLCONF", b"GETACK", b"*"]);
-        }
-        self.server.submit_effects();
-        self.server.bound_backlog(self.store);
-        self.tend_transfers();
-        let Server { replication: Replication { replicas, backlog, transfers, .. }, clients, .. } =
-            &mut *self.server;
-        for replica in replicas {
-            let Some(client) = clients.get_mut(replica.client) else { continue };
-            let (len_before, output) = (client.reply.len(), &mut client.reply);
-            output.raw(&std::mem::take(&mut replica.preface));
-            if matches!(replica.stage, Stage::GetsSnapshot { .. }) {
-                transfers.iter_mut().for_each(|transfer| transfer.send_to(replica, output));
-            }
-            if let (Stage::Online, Some(backlog), Some(cursor)) =
-                (replica.stage, &mut *backlog, &mut replica.cursor)
-            {
-                top_up(output, backlog, cursor);
-            }
-            let has_more = output.len() > len_before;
-            if replica.introduction.wants_snapshot_only
-                && matches!(replica.stage, Stage::Loads | Stage::Online)
-            {
-                client.session.mode |= Mode::CLOSING;
-            }
-            if has_more {
-                clients.wake(replica.client);
-            }
-        }
-    }
-
     /// Comes once a second.
     pub(super) fn check_on_replicas(&mut self) {
         let (now_ms, is_paused) = (self.server.now_ms(), self.server.is_paused());

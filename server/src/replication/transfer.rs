@@ -9,8 +9,9 @@ use std::sync::mpsc::{self, TryRecvError};
 use bytes::Bytes;
 use slabline_protocol::Reply;
 
+use super::feeding::top_up;
 use super::random_id;
-use super::replicas::{Replica, Stage, top_up};
+use super::replicas::{Replica, Stage};
 use super::spool::Spool;
 use crate::durability::{Purpose, Wake};
 use crate::engine::{Engine, Server};

@@ -10,15 +10,22 @@ use std::{io, thread};
 use bytes::Bytes;
 use slabline_protocol::{Reply, write_request};
 use slabline_storage::{Blob, Store, Text};
-use socket2::{Domain, Socket, Type};
+use socket2::Socket;
 
 use super::download::Download;
 use super::greeting::Greeting;
 use super::random_id;
 use crate::config::Address;
 use crate::engine::{Client, ClientKey, Engine, Gates, Mode, Progress, Server};
+use crate::net::socket_towards;
 
 const RETRY_MS: i64 = 1000;
+
+/// Even a link that had been up is not made more often than this.
+const MIN_REDIAL_MS: i64 = 100;
+
+/// A full sync costs the primary much, so the wait doubles, up to this, with each snapshot that is of no use.
+const MAX_RETRY_MS: i64 = 64 * RETRY_MS;
 
 /// The stream waits while the log is this far behind.
 const MAX_UNLOGGED_BYTES: u64 = 16 << 20;
@@ -41,6 +48,9 @@ pub(super) struct Upstream {
     pub client: Option<ClientKey>,
     /// The database that the stream has selected.
     pub db: usize,
+    dialled_ms: i64,
+    /// How long to wait after the next failure.
+    retry_after_ms: i64,
     pub heard_ms: i64,
     /// The count of bytes that showed it to be alive then.
     received_bytes: u64,
@@ -93,6 +103,8 @@ impl Upstream {
             stage: Stage::Idle { until_ms: 0 },
             client: None,
             db,
+            dialled_ms: 0,
+            retry_after_ms: RETRY_MS,
             heard_ms: 0,
             received_bytes: 0,
             down_since_ms: None,
@@ -108,16 +120,20 @@ impl Upstream {
         matches!(self.stage, Stage::Follows)
     }
 
+    fn back_off(&mut self) {
+        self.retry_after_ms = MAX_RETRY_MS.min(2 * self.retry_after_ms);
+    }
+
     pub fn retry_ms(&self) -> Option<i64> {
         if let Stage::Idle { until_ms } = self.stage { Some(until_ms) } else { None }
     }
 }
 
 /// Both steps may take long, so this is for a thread.
-fn connect(Address { host, port }: &Address, timeout: Duration) -> io::Result<Socket> {
+fn connect(Address { host, port }: &Address, source: &[u8], timeout: Duration) -> io::Result<Socket> {
     let mut outcome = Err(io::ErrorKind::NotFound.into());
     for address in (host.as_str(), *port).to_socket_addrs()? {
-        outcome = Socket::new(Domain::for_address(address), Type::STREAM, None)
+        outcome = socket_towards(address, source)
             .and_then(|socket| socket.connect_timeout(&address.into(), timeout).map(|()| socket));
         if outcome.is_ok() {
             break;
@@ -139,14 +155,17 @@ impl Server {
 
     /// Ends the link, which is tried again in a moment, or at once if it had been up.
     pub(super) fn fail_upstream(&mut self, cause: String) {
-        let now_ms = self.now_ms();
+        // What the primary sent comes escaped, which its quotation marks have no need of.
+        let (now_ms, cause) = (self.now_ms(), cause.replace("\\'", "'"));
         let Some(upstream) = &mut self.replication.upstream else { return };
         if upstream.failure.as_ref() != Some(&cause) {
             log::warn!("The link to the primary at {} is down: {cause}", upstream.address);
         }
         let was_up = upstream.is_following();
         upstream.down_since_ms = if was_up { Some(now_ms) } else { upstream.down_since_ms };
-        upstream.stage = Stage::Idle { until_ms: if was_up { now_ms } else { now_ms + RETRY_MS } };
+        let until_ms =
+            if was_up { upstream.dialled_ms + MIN_REDIAL_MS } else { now_ms + upstream.retry_after_ms };
+        upstream.stage = Stage::Idle { until_ms };
         (upstream.failure, upstream.open_unit) = (Some(cause), Vec::new());
         upstream.client.take().into_iter().for_each(|client| self.clients.kill(client));
     }
@@ -177,6 +196,7 @@ impl Server {
     pub(super) fn begin_following(&mut self) {
         let (effects_offset, offset) = (self.effects.offset(), self.replication.offset());
         let Some(upstream) = &mut self.replication.upstream else { return };
+        upstream.retry_after_ms = RETRY_MS;
         let Some(key) = upstream.client else { return upstream.stage = Stage::Idle { until_ms: 0 } };
         (upstream.stage, upstream.failure, upstream.awaited_offset) = (Stage::Follows, None, Some(offset));
         for marks in [&mut upstream.logged, &mut upstream.synced] {
@@ -320,15 +340,16 @@ impl Engine<'_> {
         match &mut upstream.stage {
             Stage::Idle { until_ms } if gates.contains(Gates::LOADING) => *until_ms = now_ms,
             // The clock may have been set back.
-            Stage::Idle { until_ms } if !(1..=RETRY_MS).contains(&(*until_ms - now_ms)) => {
+            Stage::Idle { until_ms } if !(1..=upstream.retry_after_ms).contains(&(*until_ms - now_ms)) => {
                 let ((answer, answered), address, wake) =
                     (mpsc::channel(), upstream.address.clone(), durability.wake().clone());
+                let source = config.bind_source_addr.clone();
                 let dial = move || {
-                    _ = answer.send(connect(&address, timeout));
+                    _ = answer.send(connect(&address, &source, timeout));
                     wake();
                 };
                 thread::Builder::new().name("dial".into()).spawn(dial).map_err(|error| error.to_string())?;
-                upstream.stage = Stage::Dials(answered);
+                (upstream.stage, upstream.dialled_ms) = (Stage::Dials(answered), now_ms);
             }
             Stage::Dials(answered) => {
                 let Ok(connected) = answered.try_recv() else { return Ok(()) };
@@ -336,7 +357,12 @@ impl Engine<'_> {
                 let key = connected.and_then(|socket| self.sockets.adopt(socket, self.server));
                 self.server.begin_greeting(key.map_err(|error| error.to_string())?);
             }
-            Stage::Downloads(_) => return self.tend_download(),
+            Stage::Downloads(_) => {
+                if let Err(cause) = self.tend_download() {
+                    self.server.fail_upstream(cause);
+                    self.server.replication.upstream.iter_mut().for_each(Upstream::back_off);
+                }
+            }
             Stage::Follows if !gates.contains(Gates::LOADING) || has_chores => {
                 _ = self.server.acknowledge_stream(has_chores)
             }

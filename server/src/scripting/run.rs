@@ -34,7 +34,7 @@ pub fn run(cx: &mut Context<'_>, call: &Call<'_>) -> Outcome {
         }
         flags |= Flags::NO_WRITES;
     }
-    if !flags.contains(Flags::UNDECLARED) && !cx.server.gates.is_empty() {
+    if !cx.server.gates.is_empty() && !cx.session.mode.contains(crate::engine::Mode::REPLAYING) {
         cx.server.check_state(may_write, flags.contains(Flags::ALLOW_STALE))?;
     }
     let must_not_grow = !flags.contains(Flags::ALLOW_OOM) && is_memory_full(cx.store, call.request);
