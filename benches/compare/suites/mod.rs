@@ -8,6 +8,7 @@ mod defences;
 mod memory;
 mod persistence;
 mod pubsub;
+mod replication;
 mod scripting;
 mod security;
 mod sketches_and_places;
@@ -43,6 +44,7 @@ fn all() -> Vec<Suite> {
         Suite::new("security", security::rows(), vec![]),
         // Long rounds, so that each one holds a sync of the log.
         Suite::new("persistence", persistence::rows(), persistence::scenarios()).paced(3, 1000),
+        Suite::new("replication", vec![], replication::scenarios()),
         // Last, because its servers stay until the run ends.
         Suite::new("stalls", vec![], stalls::scenarios()),
     ]

@@ -13,9 +13,9 @@
 
 mod check;
 mod events;
-mod family;
+pub mod family;
 mod pattern;
-mod servers;
+pub mod servers;
 
 use std::collections::BTreeSet;
 use std::env;
@@ -29,7 +29,7 @@ use servers::{Difference, Servers};
 const STEPS_PER_ROUND: usize = 400;
 const SHRINKING_BUDGET: Duration = Duration::from_secs(20);
 
-fn number_from_env(name: &str, default: u64) -> u64 {
+pub fn number_from_env(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|error| panic!("{name}: {error}")))
 }
 

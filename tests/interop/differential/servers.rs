@@ -112,7 +112,7 @@ fn audit_requests(grammar: &Grammar, redis: &mut Client) -> Vec<Request> {
 }
 
 /// Pipelines the requests, pausing only for walks. Keeps the replies that came before a failure.
-fn exchange(client: &mut Client, requests: &[&Request], replies: &mut Vec<Reply>) -> io::Result<()> {
+pub fn exchange(client: &mut Client, requests: &[&Request], replies: &mut Vec<Reply>) -> io::Result<()> {
     for batch in requests.split_inclusive(|request| request.cursor_position().is_some()) {
         let last = batch[batch.len() - 1];
         let pipelined = &batch[..batch.len() - usize::from(last.cursor_position().is_some())];

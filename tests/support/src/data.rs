@@ -112,10 +112,18 @@ impl Contents {
     /// Asserts that a server holds just this, which must be something.
     #[track_caller]
     pub fn assert_held_by(&self, client: &mut Client) {
+        self.assert_either_held_by(self, client);
+    }
+
+    /// The same, but any key may be as `other` has it.
+    #[track_caller]
+    pub fn assert_either_held_by(&self, other: &Self, client: &mut Client) {
         assert!(!self.0.is_empty(), "there is nothing to compare");
         let found = Self::of(client);
         for place @ (db, key) in self.0.keys().chain(found.0.keys()) {
-            assert_eq!(found.0.get(place), self.0.get(place), "{} in database {db}", quote(key));
+            if found.0.get(place) != other.0.get(place) {
+                assert_eq!(found.0.get(place), self.0.get(place), "{} in database {db}", quote(key));
+            }
         }
     }
 }

@@ -1,0 +1,196 @@
+//! Slabline follows Redis and Valkey, and they follow it, under the differential test's random commands.
+//!
+//! `SLABLINE_DIFF_SEED` is the first round's seed, and `SLABLINE_REPLICATED_ROUNDS` says how many there are.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use fastrand::Rng;
+use slabline_test_support::data::{Contents, fill, fill_field_deadlines, fill_streams};
+use slabline_test_support::{Folder, Launch, Relay, Reply, Server, peer_binary};
+
+use crate::differential::family::{Grammar, Step};
+use crate::differential::number_from_env;
+use crate::differential::servers::exchange;
+
+const FAMILIES: &str = "bitmaps,dump,geo,hashes,hyperloglog,keys,lists,scripting,sets,sort,sorted-sets,streams,strings,transactions";
+const STEPS_PER_ROUND: usize = 400;
+
+#[track_caller]
+fn start(program: &str) -> Server {
+    let launch = if program == "slabline" { Launch::slabline() } else { Launch::peer(program) };
+    launch
+        .args(["--repl-diskless-sync-delay", "0", "--repl-backlog-size", "64mb", "--loglevel", "verbose"])
+        .start()
+}
+
+#[track_caller]
+fn run(server: &Server, steps: &[Step<'_>]) -> Vec<Reply> {
+    let (requests, mut replies) = (Vec::from_iter(steps.iter().flat_map(|step| &step.requests)), Vec::new());
+    exchange(&mut server.connect(), &requests, &mut replies).expect("talking to a server");
+    replies
+}
+
+fn round(grammar: &Grammar, seed: u64) -> Vec<Step<'_>> {
+    let mut rng = Rng::with_seed(seed);
+    [grammar.setup(&mut rng), grammar.steps(STEPS_PER_ROUND, &mut rng)].concat()
+}
+
+/// Leaves out the steps that `server` refuses, as it does those with commands and options that it lacks.
+fn keep_known(steps: &mut Vec<Step<'_>>, server: &Server) {
+    let mut replies = run(server, steps).into_iter();
+    steps.retain(|step| {
+        let own = replies.by_ref().take(step.requests.len());
+        own.filter(|reply| format!("{reply:?}").contains("-ERR")).count() == 0
+    });
+}
+
+/// A full sync while writes go on, then rounds that each end in equal data, then a promotion.
+fn migrate(from: &str, to: &str) -> Server {
+    let (primary, replica, grammar) = (start(from), start(to), Grammar::load(Some(FAMILIES)));
+    let rehearsal = (to == "valkey-server").then(|| start(to));
+    let mut client = primary.connect();
+    fill(&mut client, "");
+    fill_streams(&mut client, "");
+    // Valkey cannot read these in a snapshot, though it can in the stream.
+    if rehearsal.is_none() {
+        fill_field_deadlines(&mut client, "");
+    }
+    replica.follow(primary.port());
+    while replica.info("master_link_status") != "up" {
+        client.pipeline(["INCR count", "RPUSH list:large more"]);
+    }
+    replica.assert_mirrors(&primary);
+    fill_field_deadlines(&mut client, "later:");
+    replica.assert_mirrors(&primary);
+
+    // A peer does not tell its replicas of every new stream consumer, so one of its own shows what they can know.
+    let control = (from != "slabline").then(|| start(from));
+    control.iter().for_each(|control| control.follow(primary.port()));
+    for seed in (number_from_env("SLABLINE_DIFF_SEED", 1)..)
+        .take(number_from_env("SLABLINE_REPLICATED_ROUNDS", 60) as _)
+    {
+        println!("SLABLINE_DIFF_SEED={seed}");
+        let mut steps = round(&grammar, seed);
+        rehearsal.iter().for_each(|server| keep_known(&mut steps, server));
+        // Limits decide the bytes of a HyperLogLog, so all need the same.
+        let settings = steps.iter().filter(|step| step.requests[0].args[0] == b"CONFIG");
+        let (settings, replicas) =
+            (Vec::from_iter(settings.cloned()), || [&replica].into_iter().chain(&control));
+        replicas().for_each(|server| _ = run(server, &settings));
+        run(&primary, &steps);
+        client.ok("SET not empty");
+        replicas().for_each(|server| server.catch_up_with(&primary));
+        let [expected, or_else] = [&primary, control.as_ref().unwrap_or(&primary)]
+            .map(|server| Contents::of(&mut server.connect()));
+        expected.assert_either_held_by(&or_else, &mut replica.connect());
+    }
+    assert_eq!(primary.syncs(), (1 + control.iter().count(), 0));
+    assert!(to == "slabline" || replica.info("unexpected_error_replies") == "0");
+    drop(control);
+    client.ok("FLUSHALL");
+
+    // The old primary follows in its turn, with no full sync.
+    client.ok(&format!("FAILOVER TO 127.0.0.1 {}", replica.port()));
+    replica.wait_for_info("role:master");
+    replica.connect().run("INCR afterwards");
+    primary.assert_mirrors(&replica);
+    assert_eq!(replica.syncs(), (0, 1));
+    primary
+}
+
+#[test]
+fn slabline_follows_redis_through_every_write_command() {
+    let redis = migrate("redis-server", "slabline");
+    let writes = |server: &Server| {
+        let names = server.connect().run("COMMAND LIST FILTERBY ACLCAT write");
+        BTreeSet::from_iter(names.items().iter().map(Reply::text))
+    };
+    let (ours, theirs, calls) =
+        (writes(&start("slabline")), writes(&redis), redis.connect().run("INFO commandstats").text());
+    let unseen = ours.intersection(&theirs).filter(|name| !calls.contains(&format!("cmdstat_{name}:")));
+    assert_eq!(Vec::from_iter(unseen), [""; 0]);
+}
+
+#[test]
+fn slabline_follows_valkey() {
+    migrate("valkey-server", "slabline");
+}
+
+#[test]
+fn redis_follows_slabline() {
+    migrate("slabline", "redis-server");
+}
+
+#[test]
+fn valkey_follows_slabline() {
+    migrate("slabline", "valkey-server");
+}
+
+#[test]
+fn slabline_follows_itself() {
+    migrate("slabline", "slabline");
+}
+
+#[test]
+fn a_snapshot_comes_from_a_peers_disk_too() {
+    for peer in ["redis-server", "valkey-server"] {
+        let primary = Launch::peer(peer).args(["--repl-diskless-sync", "no"]).start();
+        fill(&mut primary.connect(), "");
+        let replica = primary.start_replica("");
+        assert_eq!(primary.connect().pipeline(["INCR count", "WAIT 1 0"])[1], Reply::Int(1));
+        replica.assert_mirrors(&primary);
+    }
+}
+
+#[test]
+fn links_that_are_cut_at_random_bytes_go_on_without_a_full_sync() {
+    const CUTS: usize = 16;
+    let (grammar, mut rng) =
+        (Grammar::load(Some("hashes,lists,scripting,strings,transactions")), Rng::with_seed(1));
+    for [from, to] in [["slabline"; 2], ["redis-server", "slabline"], ["slabline", "redis-server"]] {
+        let (primary, replica) = (start(from), start(to));
+        let (relay, mut client) = (Relay::to(&primary), primary.connect());
+        replica.follow(relay.port());
+        replica.catch_up_with(&primary);
+        relay.close();
+        primary.wait_for_info("connected_slaves:0");
+        for step in grammar.steps(STEPS_PER_ROUND, &mut rng).chunks(10) {
+            run(&primary, step);
+            // These show a part that is applied twice or not at all, whatever the steps flush.
+            client.pipeline(["MULTI", "INCR count", "SELECT 11", "RPUSH counts 1", "EXEC", "SELECT 12"]);
+        }
+        // Past the greeting, which would only cost time.
+        let span = client.stat("master_repl_offset") / CUTS;
+        relay.open((0..CUTS).map(|_| rng.usize(200..span)));
+        replica.assert_mirrors(&primary);
+        assert_eq!(primary.syncs(), (1, CUTS + 1), "{from} to {to}");
+    }
+}
+
+#[test]
+fn redis_cli_takes_a_backup() {
+    let (server, folder) = (Server::start(""), Folder::default());
+    let mut client = server.connect();
+    [fill, fill_field_deadlines, fill_streams].iter().for_each(|fill| fill(&mut client, ""));
+    client.call(&[
+        "FUNCTION",
+        "LOAD",
+        "#!lua name=library\nredis.register_function('one', function() return 1 end)",
+    ]);
+    for option in ["--functions-rdb", "--rdb"] {
+        let args = format!("-h 127.0.0.1 -p {} {option} dump.rdb", server.port());
+        let (code, output) = folder.run(peer_binary("redis-cli"), &args);
+        assert_eq!(code, Some(0), "{output}");
+        let redis =
+            Launch::peer("redis-server").file("dump.rdb", fs::read(folder.path("dump.rdb")).unwrap()).start();
+        assert_eq!(redis.connect().run("FCALL one 0"), Reply::Int(1));
+        if option == "--rdb" {
+            Contents::of(&mut client).assert_held_by(&mut redis.connect());
+        } else {
+            assert_eq!(redis.connect().run("DBSIZE"), Reply::Int(0));
+        }
+    }
+    server.wait_for_info("connected_slaves:0");
+    assert_eq!(server.info("repl_backlog_active"), "0");
+}
