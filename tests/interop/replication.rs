@@ -14,14 +14,13 @@ use crate::differential::number_from_env;
 use crate::differential::servers::exchange;
 
 const FAMILIES: &str = "bitmaps,dump,geo,hashes,hyperloglog,keys,lists,scripting,sets,sort,sorted-sets,streams,strings,transactions";
+const LIBRARY: &str = "#!lua name=library\nredis.register_function('one', function() return 1 end)";
 const STEPS_PER_ROUND: usize = 400;
 
 #[track_caller]
 fn start(program: &str) -> Server {
     let launch = if program == "slabline" { Launch::slabline() } else { Launch::peer(program) };
-    launch
-        .args(["--repl-diskless-sync-delay", "0", "--repl-backlog-size", "64mb", "--loglevel", "verbose"])
-        .start()
+    launch.args(["--repl-diskless-sync-delay", "0", "--repl-backlog-size", "64mb"]).start()
 }
 
 #[track_caller]
@@ -36,6 +35,10 @@ fn round(grammar: &Grammar, seed: u64) -> Vec<Step<'_>> {
     [grammar.setup(&mut rng), grammar.steps(STEPS_PER_ROUND, &mut rng)].concat()
 }
 
+fn mentions(step: &Step<'_>, word: &[u8]) -> bool {
+    step.requests.iter().flat_map(|request| &request.args).any(|arg| arg.eq_ignore_ascii_case(word))
+}
+
 /// Leaves out the steps that `server` refuses, as it does those with commands and options that it lacks.
 fn keep_known(steps: &mut Vec<Step<'_>>, server: &Server) {
     let mut replies = run(server, steps).into_iter();
@@ -48,12 +51,17 @@ fn keep_known(steps: &mut Vec<Step<'_>>, server: &Server) {
 /// A full sync while writes go on, then rounds that each end in equal data, then a promotion.
 fn migrate(from: &str, to: &str) -> Server {
     let (primary, replica, grammar) = (start(from), start(to), Grammar::load(Some(FAMILIES)));
-    let rehearsal = (to == "valkey-server").then(|| start(to));
+    // Valkey lacks some of Redis's commands, and passes on repeated options that its own replicas refuse.
+    let rehearsal = match [from, to] {
+        [_, "valkey-server"] => Some(start(to)),
+        ["valkey-server", _] => Some(start("redis-server")),
+        _ => None,
+    };
     let mut client = primary.connect();
     fill(&mut client, "");
     fill_streams(&mut client, "");
     // Valkey cannot read these in a snapshot, though it can in the stream.
-    if rehearsal.is_none() {
+    if to != "valkey-server" {
         fill_field_deadlines(&mut client, "");
     }
     replica.follow(primary.port());
@@ -62,7 +70,13 @@ fn migrate(from: &str, to: &str) -> Server {
     }
     replica.assert_mirrors(&primary);
     fill_field_deadlines(&mut client, "later:");
+    client.call(&["FUNCTION", "LOAD", LIBRARY]);
+    let (library, value) = (client.run("FUNCTION DUMP"), client.run("DUMP hash"));
+    client.ok("FUNCTION FLUSH");
+    client.call(&[b"FUNCTION", b"RESTORE", library.bytes()]);
+    client.call(&[b"RESTORE-ASKING", b"restored", b"0", value.bytes()]);
     replica.assert_mirrors(&primary);
+    assert_eq!(replica.connect().run("FUNCTION LIST").items().len(), 1);
 
     // A peer does not tell its replicas of every new stream consumer, so one of its own shows what they can know.
     let control = (from != "slabline").then(|| start(from));
@@ -73,8 +87,14 @@ fn migrate(from: &str, to: &str) -> Server {
         println!("SLABLINE_DIFF_SEED={seed}");
         let mut steps = round(&grammar, seed);
         rehearsal.iter().for_each(|server| keep_known(&mut steps, server));
+        // Redis can change a damaged sketch in a command that fails, and then tells its replicas nothing.
+        steps.retain(|step| from == "slabline" || !mentions(step, b"damaged"));
+        // These can put a group's count of reads past its stream's length, where every replica caps it.
+        steps.retain(|step| {
+            from == "redis-server" || !(mentions(step, b"ENTRIESREAD") || mentions(step, b"ENTRIESADDED"))
+        });
         // Limits decide the bytes of a HyperLogLog, so all need the same.
-        let settings = steps.iter().filter(|step| step.requests[0].args[0] == b"CONFIG");
+        let settings = steps.iter().filter(|step| mentions(step, b"CONFIG"));
         let (settings, replicas) =
             (Vec::from_iter(settings.cloned()), || [&replica].into_iter().chain(&control));
         replicas().for_each(|server| _ = run(server, &settings));
@@ -155,9 +175,12 @@ fn links_that_are_cut_at_random_bytes_go_on_without_a_full_sync() {
         replica.catch_up_with(&primary);
         relay.close();
         primary.wait_for_info("connected_slaves:0");
-        for step in grammar.steps(STEPS_PER_ROUND, &mut rng).chunks(10) {
-            run(&primary, step);
-            // These show a part that is applied twice or not at all, whatever the steps flush.
+        // Redis asks for a full sync if its link breaks while it flushes.
+        let mut steps = grammar.steps(STEPS_PER_ROUND, &mut rng);
+        steps.retain(|step| !mentions(step, b"FLUSHDB") && !mentions(step, b"FLUSHALL"));
+        for some in steps.chunks(10) {
+            run(&primary, some);
+            // These show a part that is applied twice or not at all.
             client.pipeline(["MULTI", "INCR count", "SELECT 11", "RPUSH counts 1", "EXEC", "SELECT 12"]);
         }
         // Past the greeting, which would only cost time.
@@ -173,11 +196,7 @@ fn redis_cli_takes_a_backup() {
     let (server, folder) = (Server::start(""), Folder::default());
     let mut client = server.connect();
     [fill, fill_field_deadlines, fill_streams].iter().for_each(|fill| fill(&mut client, ""));
-    client.call(&[
-        "FUNCTION",
-        "LOAD",
-        "#!lua name=library\nredis.register_function('one', function() return 1 end)",
-    ]);
+    client.call(&["FUNCTION", "LOAD", LIBRARY]);
     for option in ["--functions-rdb", "--rdb"] {
         let args = format!("-h 127.0.0.1 -p {} {option} dump.rdb", server.port());
         let (code, output) = folder.run(peer_binary("redis-cli"), &args);

@@ -101,10 +101,15 @@ fn figures<const N: usize>(
 }
 
 fn full_sync(lab: &Lab) -> Result<Vec<Figure>> {
-    let names = [("duration, ms", Better::Lower), ("worst wait on the primary, ms", Better::Lower)];
+    let names = [
+        ("duration, ms", Better::Lower),
+        ("worst wait on the primary, ms", Better::Lower),
+        ("primary's longest turn, ms", Better::Lower),
+    ];
     figures(lab, &SYNCED.load(lab, &lab.programs)?, names, 3, |primary| {
         let (mut bystander, mut worst_wait) = (primary.client()?, Duration::ZERO);
         primary.call(&["SET", "bystander", "0"])?;
+        primary.call(&["CONFIG", "RESETSTAT"])?;
         // It sleeps between its requests, since it shares the replica's core.
         let duration = sync_during(primary, || {
             thread::sleep(Duration::from_millis(1));
@@ -113,7 +118,8 @@ fn full_sync(lab: &Lab) -> Result<Vec<Figure>> {
             worst_wait = worst_wait.max(asked.elapsed());
             Ok(())
         })?;
-        Ok([ms(duration), ms(worst_wait)])
+        let turn_us = Info::of(&mut bystander, "all")?.number("eventloop_duration_max");
+        Ok([ms(duration), ms(worst_wait), turn_us.map_or(f64::NAN, |us| us as f64 / 1e3)])
     })
 }
 
