@@ -73,8 +73,8 @@ fn migrate(from: &str, to: &str) -> Server {
     client.call(&["FUNCTION", "LOAD", LIBRARY]);
     let (library, value) = (client.run("FUNCTION DUMP"), client.run("DUMP hash"));
     client.ok("FUNCTION FLUSH");
-    client.call(&[b"FUNCTION", b"RESTORE", library.bytes()]);
-    client.call(&[b"RESTORE-ASKING", b"restored", b"0", value.bytes()]);
+    client.call(&[&b"FUNCTION"[..], b"RESTORE", library.bytes()]);
+    client.call(&[&b"RESTORE-ASKING"[..], b"restored", b"0", value.bytes()]);
     replica.assert_mirrors(&primary);
     assert_eq!(replica.connect().run("FUNCTION LIST").items().len(), 1);
 

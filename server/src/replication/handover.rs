@@ -52,6 +52,11 @@ impl Replication {
         self.handover.is_some()
     }
 
+    pub fn shutdown_deadline_ms(&self) -> Option<i64> {
+        let Some(Handover::Stops { deadline_ms, .. }) = self.handover else { return None };
+        Some(deadline_ms)
+    }
+
     pub fn is_failing_over(&self) -> bool {
         matches!(self.handover, Some(Handover::AwaitsReplica(_) | Handover::SwapsRoles))
     }
@@ -158,7 +163,7 @@ impl Engine<'_> {
     }
 
     pub fn is_about_to_stop(&self) -> bool {
-        matches!(self.server.replication.handover, Some(Handover::Stops { .. }))
+        self.server.replication.shutdown_deadline_ms().is_some()
     }
 
     /// Stops now, or once replicas have caught up or `shutdown-timeout` has passed.

@@ -75,6 +75,7 @@ fn shutdown_waits_for_replicas_unless_it_is_aborted() {
     let (mut stopper, mut other) = (primary.connect(), primary.connect());
     stopper.write(b"SHUTDOWN\r\n");
     primary.wait_for_info("blocked_clients:1");
+    assert!((1..=600_000).contains(&other.stat("shutdown_in_milliseconds")));
     other.ok("SHUTDOWN ABORT");
     assert_error(&stopper.read(), "ERR Errors trying to SHUTDOWN.");
     other.ok("SET last 2");

@@ -48,6 +48,9 @@ fn server(cx: &mut Context<'_>, out: &mut Report) {
     }
     out.field("config_file", server.config.file.clone().unwrap_or_default().display());
     out.field("io_threads_active", 0);
+    if let Some(deadline_ms) = cx.server.replication.shutdown_deadline_ms() {
+        out.field("shutdown_in_milliseconds", (deadline_ms - cx.server.now_ms()).max(0));
+    }
 }
 
 fn clients(cx: &mut Context<'_>, out: &mut Report) {
