@@ -12,6 +12,7 @@ use crate::sys;
 pub struct Lab {
     pub options: Options,
     pub programs: Vec<Program>,
+    server_core: usize,
 }
 
 impl Lab {
@@ -30,13 +31,33 @@ impl Lab {
                 "redis" | "valkey" => {
                     (options.peers.join(format!("{name}/bin/{name}-server")), "run scripts/install-peers")
                 }
-                _ => bail!("unknown server `{name}`: choose from slabline, redis and valkey"),
+                _ => bail!("unknown server `{name}`: choose from slabline, redis, valkey and memcached"),
             };
             ensure!(path.is_file(), "{} is missing: {remedy}", path.display());
-            Ok(Program { name: name.clone(), path: path::absolute(path)?, core: server_core })
+            Ok(Program {
+                name: name.clone(),
+                path: path::absolute(path)?,
+                core: server_core,
+                speaks_memcached: false,
+            })
         };
-        let programs = options.servers.iter().map(find).collect::<Result<_>>()?;
-        Ok(Self { options, programs })
+        let programs =
+            options.servers.iter().filter(|name| *name != "memcached").map(find).collect::<Result<_>>()?;
+        Ok(Self { options, programs, server_core })
+    }
+
+    /// The same for memcached's protocols, with the `memcached` on `PATH` as the peer.
+    pub fn for_memcached(&self) -> Self {
+        let program = |name: &String| {
+            let path = match name.as_str() {
+                "slabline" => self.programs.iter().find(|program| !program.is_peer())?.path.clone(),
+                "memcached" => name.into(),
+                _ => return None,
+            };
+            Some(Program { name: name.clone(), path, core: self.server_core, speaks_memcached: true })
+        };
+        let programs = self.options.servers.iter().filter_map(program).collect();
+        Self { options: self.options.clone(), programs, server_core: self.server_core }
     }
 
     /// Starts every program, empty, with these directives.

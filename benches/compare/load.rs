@@ -162,7 +162,11 @@ fn greet(server: &Server, resp3: bool, tls: Option<&TlsSite>) -> Result<Wire<Tcp
     socket.set_nodelay(true)?;
     socket.set_read_timeout(Some(PATIENCE))?;
     let mut stream = Wire::new(socket, tls.map(TlsSite::settings));
-    let greeting = if resp3 { "HELLO 3 => <array>" } else { "PING => +PONG" };
+    let greeting = match (server.program.speaks_memcached, resp3) {
+        (true, _) => "memcached: get absent => END",
+        (false, true) => "HELLO 3 => <array>",
+        (false, false) => "PING => +PONG",
+    };
     let mut batch = Batch::compile(greeting, &Space::default(), 1, resp3)?;
     stream.write_all(batch.request.patch(&[]))?;
     let greeted = receive(&mut stream, &mut [0; 1024], &mut batch, &[], &mut Verifier::default())?;

@@ -35,17 +35,20 @@ fn main() -> Result<()> {
     }
 
     let lab = Lab::set_up(options)?;
+    let memcached_lab = lab.for_memcached();
+    let lab_for = |suite: &Suite| if suite.speaks_memcached { &memcached_lab } else { &lab };
     if let Some(duration) = lab.options.profile {
-        let rows: Vec<_> = suites.iter().flat_map(|suite| &suite.rows).collect();
-        let [row] = rows[..] else {
+        let rows: Vec<_> =
+            suites.iter().flat_map(|suite| suite.rows.iter().map(move |row| (suite, row))).collect();
+        let [(suite, row)] = rows[..] else {
             bail!("--profile needs exactly one speed row, not {}; --list shows their names", rows.len());
         };
-        return speed::keep_running(&lab, row, duration);
+        return speed::keep_running(lab_for(suite), row, duration);
     }
 
-    let mut report = Report::begin(&lab)?;
+    let mut report = Report::begin(&lab);
     for suite in &suites {
-        run_suite(&lab, suite, &mut report)?;
+        run_suite(lab_for(suite), suite, &mut report)?;
     }
     if let Some(path) = &lab.options.json {
         fs::write(path, report.to_json()).with_context(|| format!("cannot write {}", path.display()))?;
@@ -56,6 +59,8 @@ fn main() -> Result<()> {
 
 /// A row that fails is reported, and the others still run.
 fn run_suite(lab: &Lab, suite: &Suite, report: &mut Report) -> Result<()> {
+    ensure!(!lab.programs.is_empty(), "none of the servers can run the suite {}", suite.name);
+    report.begin_suite(lab)?;
     let pace = lab.pace(suite.pace);
     for rows in suite.rows.chunk_by(|a, b| a.data == b.data) {
         let mut loaded = None;

@@ -14,7 +14,7 @@ A filter is a suite, a row's full name, or any part of `suite/row`. The default 
 `all` selects everything, and benches/README.md describes the suites.
 
   --list             print the rows that the filters select, and run nothing
-  --servers LIST     which of slabline,redis,valkey to run (default: all three)
+  --servers LIST     which of slabline,redis,valkey,memcached to run (default: all that suit)
   --slabline PATH    the Slabline binary (default: the one built with this benchmark)
   --peers DIR        where scripts/install-peers put the peers (default: $SLABLINE_PEERS or .peers)
   --rounds N         rounds for each row and server (default: set by the suite)
@@ -26,6 +26,7 @@ A filter is a suite, a row's full name, or any part of `suite/row`. The default 
   --profile SECONDS  keep one row's load on the first server, and print its pid for a profiler
 ";
 
+#[derive(Clone)]
 pub struct Options {
     pub filters: Vec<String>,
     pub list: bool,
@@ -52,7 +53,7 @@ impl Options {
         let mut options = Self {
             filters: Vec::new(),
             list: false,
-            servers: ["slabline", "redis", "valkey"].map(String::from).into(),
+            servers: ["slabline", "redis", "valkey", "memcached"].map(String::from).into(),
             slabline: env!("CARGO_BIN_EXE_slabline").into(),
             peers: env::var_os("SLABLINE_PEERS").unwrap_or_else(default_peers).into(),
             rounds: None,

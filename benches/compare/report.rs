@@ -45,28 +45,33 @@ struct SpeedRow {
 
 #[derive(Default)]
 pub struct Report {
-    servers: Vec<String>,
-    versions: Vec<String>,
+    versions: Map<String, Value>,
     scale: f64,
     failures: usize,
     finished_suites: Vec<Value>,
     // The suite in progress.
+    servers: Vec<String>,
     rows: Vec<SpeedRow>,
     figures: Vec<Figure>,
     errors: Vec<String>,
 }
 
 impl Report {
-    pub fn begin(lab: &Lab) -> Result<Self> {
-        let mut report = Self { scale: lab.options.scale, ..Self::default() };
+    pub fn begin(lab: &Lab) -> Self {
+        println!("- scale: {}", lab.options.scale);
+        Self { scale: lab.options.scale, ..Self::default() }
+    }
+
+    pub fn begin_suite(&mut self, lab: &Lab) -> Result<()> {
+        self.servers = lab.programs.iter().map(|program| program.name.clone()).collect();
         for program in &lab.programs {
-            let version = program.version()?;
-            println!("- {}: {version}", program.name);
-            report.servers.push(program.name.clone());
-            report.versions.push(version);
+            if !self.versions.contains_key(&program.name) {
+                let version = program.version()?;
+                println!("- {}: {version}", program.name);
+                self.versions.insert(program.name.clone(), json!(version));
+            }
         }
-        println!("- scale: {}", report.scale);
-        Ok(report)
+        Ok(())
     }
 
     pub fn add_speeds(&mut self, name: &str, speeds: Vec<Speed>) {
@@ -122,8 +127,10 @@ impl Report {
     }
 
     pub fn to_json(&self) -> String {
-        let versions = self.by_server(self.versions.iter().map(|version| json!(version)));
-        format!("{:#}\n", json!({ "servers": versions, "scale": self.scale, "suites": self.finished_suites }))
+        format!(
+            "{:#}\n",
+            json!({ "servers": self.versions, "scale": self.scale, "suites": self.finished_suites })
+        )
     }
 
     /// Slabline's value over the better peer's.

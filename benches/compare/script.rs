@@ -71,10 +71,14 @@ impl Pattern {
         self.bytes.resize(self.len() + width, b'0');
     }
 
-    fn push_line(&mut self, text: Self) {
+    fn push(&mut self, text: Self) {
         let start = self.len();
         self.holes.extend(text.holes.into_iter().map(|hole| Hole { offset: start + hole.offset, ..hole }));
         self.bytes.extend(text.bytes);
+    }
+
+    fn push_line(&mut self, text: Self) {
+        self.push(text);
         self.bytes.extend_from_slice(b"\r\n");
     }
 
@@ -109,12 +113,15 @@ impl Batch {
         let batch = Self { ranges: [space.keys.clone(), items, 0..NUMBER_LIMIT], ..Self::default() };
         let mut compiler = Compiler { batch, space, resp3, drawn: HashMap::new() };
 
-        let text = with_constants(script, space);
+        let lines = script.strip_prefix("memcached:");
+        let text = with_constants(lines.unwrap_or(script), space);
         let words = unroll(&text)?;
         for _ in 0..passes {
             compiler.drawn.clear();
             for step in words.split(|word| word.text == ";").filter(|step| !step.is_empty()) {
-                compiler.step(step).with_context(|| format!("in the script `{script}`"))?;
+                let outcome =
+                    if lines.is_some() { compiler.memcached_step(step) } else { compiler.step(step) };
+                outcome.with_context(|| format!("in the script `{script}`"))?;
             }
         }
         Ok(compiler.batch)
@@ -180,7 +187,10 @@ fn one_width(end: u64) -> Range<u64> {
 
 fn with_constants(script: &str, space: &Space) -> String {
     let items = space.items.end;
-    script.replace("{items}", &items.to_string()).replace("{last}", &items.saturating_sub(1).to_string())
+    script
+        .replace("{items}", &items.to_string())
+        .replace("{bytes}", &space.value_bytes.to_string())
+        .replace("{last}", &items.saturating_sub(1).to_string())
 }
 
 /// The length of the words, with their placeholders filled in.
@@ -226,7 +236,7 @@ struct Compiler<'a> {
 
 impl Compiler<'_> {
     fn step(&mut self, words: &[Word<'_>]) -> Result<()> {
-        let arrow = words.iter().position(|word| word.text == "=>").context("a command lacks its `=>`")?;
+        let arrow = find_arrow(words)?;
         push_header(&mut self.batch.request.bytes, b'*', arrow);
         for &word in &words[..arrow] {
             let text = self.text(word)?;
@@ -237,6 +247,30 @@ impl Compiler<'_> {
         let reply = &words[arrow + 1..];
         ensure!(count_values(reply) == 1, "a command needs exactly one reply");
         (0..reply.len()).try_for_each(|at| self.reply_word(reply[at], &reply[at + 1..]))
+    }
+
+    fn memcached_step(&mut self, words: &[Word<'_>]) -> Result<()> {
+        let (arrow, is_bar) = (find_arrow(words)?, |word: &Word<'_>| word.text == "|");
+        for line in words[..arrow].split(is_bar) {
+            let text = self.line(line)?;
+            self.batch.request.push_line(text);
+        }
+        for line in words[arrow + 1..].split(is_bar) {
+            let text = self.line(line)?;
+            self.expect_bytes(|reply| reply.push_line(text));
+        }
+        self.batch.commands += 1;
+        Ok(())
+    }
+
+    fn line(&mut self, words: &[Word<'_>]) -> Result<Pattern> {
+        let mut line = Pattern::default();
+        for &word in words {
+            line.push(self.text(word)?);
+            line.bytes.push(b' ');
+        }
+        line.bytes.pop();
+        Ok(line)
     }
 
     fn reply_word(&mut self, word: Word<'_>, following: &[Word<'_>]) -> Result<()> {
@@ -330,6 +364,10 @@ impl Compiler<'_> {
             self.batch.draws.len() - 1
         }))
     }
+}
+
+fn find_arrow(words: &[Word<'_>]) -> Result<usize> {
+    words.iter().position(|word| word.text == "=>").context("a command lacks its `=>`")
 }
 
 /// Counts the values up to the end, or to the `]` that closes the array they are in.

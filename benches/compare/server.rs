@@ -15,7 +15,7 @@ use slabline_test_support::{Client, PATIENCE, Port, Reply, TlsSite, encode};
 use tempfile::TempDir;
 
 use crate::process::Process;
-use crate::sys;
+use crate::{load, sys};
 
 const LOG_FILE: &str = "output.log";
 
@@ -24,6 +24,7 @@ pub struct Program {
     pub name: String,
     pub path: PathBuf,
     pub core: usize,
+    pub speaks_memcached: bool,
 }
 
 impl Program {
@@ -32,7 +33,10 @@ impl Program {
     }
 
     pub fn version(&self) -> Result<String> {
-        let output = Command::new(&self.path).arg("--version").output()?;
+        let output = Command::new(&self.path)
+            .arg("--version")
+            .output()
+            .with_context(|| format!("cannot run {}", self.path.display()))?;
         Ok(String::from_utf8_lossy(&output.stdout).trim().into())
     }
 
@@ -61,9 +65,16 @@ impl Server {
         let port = Port::reserve();
         let number = port.to_string();
         let defaults = [("bind", "127.0.0.1"), ("port", &number), ("save", ""), ("appendonly", "no")];
-        let settings: BTreeMap<_, _> = defaults.iter().chain(directives).copied().collect();
-        let arguments: Vec<_> =
-            settings.into_iter().flat_map(|(name, value)| [format!("--{name}"), value.into()]).collect();
+        let mut settings: BTreeMap<_, _> = defaults.iter().chain(directives).copied().collect();
+        if program.speaks_memcached {
+            settings.extend([("port", "0"), ("memcached-port", &number)]);
+        }
+        let arguments: Vec<_> = if program.name == "memcached" {
+            // The user counts only for root, and staying root keeps the server tied to this process.
+            format!("-l 127.0.0.1 -p {number} -t 1 -m 16384 -u root").split(' ').map(String::from).collect()
+        } else {
+            settings.into_iter().flat_map(|(name, value)| [format!("--{name}"), value.into()]).collect()
+        };
 
         let folder = TempDir::with_prefix("slabline-bench-")?;
         let child = program.spawn(&arguments, folder.path())?;
@@ -131,7 +142,11 @@ impl Server {
                 bail!("{} stopped ({status}):\n{log}", self.program.name);
             }
             // This is refused for as long as the server loads its files.
-            Ok(self.key_count().is_ok())
+            Ok(if self.program.speaks_memcached {
+                load::open(self).is_ok()
+            } else {
+                self.key_count().is_ok()
+            })
         })
     }
 }

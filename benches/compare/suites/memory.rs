@@ -19,12 +19,12 @@ use crate::server::{Server, on_each};
 #[derive(Clone, Copy)]
 pub struct Entry {
     /// Adds one entry.
-    add: &'static str,
+    pub add: &'static str,
     /// Looks entries up. That proves that they are there, and lets a table finish growing.
-    find: &'static str,
+    pub find: &'static str,
     /// The words that do not count as overhead.
-    payload: &'static str,
-    value_bytes: usize,
+    pub payload: &'static str,
+    pub value_bytes: usize,
 }
 
 // Overhead swings with how full a hash table is, so the counts fall at different points between doublings.

@@ -5,6 +5,7 @@ mod breadth;
 mod cache;
 mod collections;
 mod defences;
+mod memcached;
 mod memory;
 mod persistence;
 mod pubsub;
@@ -42,6 +43,10 @@ fn all() -> Vec<Suite> {
         Suite::new("defences", defences::rows(), vec![]),
         Suite::new("pubsub", vec![], pubsub::scenarios()),
         Suite::new("security", security::rows(), vec![]),
+        Suite {
+            speaks_memcached: true,
+            ..Suite::new("memcached", memcached::rows(), memcached::scenarios())
+        },
         // Long rounds, so that each one holds a sync of the log.
         Suite::new("persistence", persistence::rows(), persistence::scenarios()).paced(3, 1000),
         Suite::new("replication", vec![], replication::scenarios()),
@@ -57,12 +62,14 @@ pub struct Suite {
     pub pace: Pace,
     /// A survey is printed worst ratio first, without the wall-clock table.
     pub is_survey: bool,
+    /// The peer is then memcached.
+    pub speaks_memcached: bool,
 }
 
 impl Suite {
     fn new(name: &'static str, rows: Vec<Row>, scenarios: Vec<Scenario>) -> Self {
         let pace = Pace { rounds: 3, round_length: Duration::from_millis(300) };
-        Self { name, rows, scenarios, pace, is_survey: false }
+        Self { name, rows, scenarios, pace, is_survey: false, speaks_memcached: false }
     }
 
     fn paced(self, rounds: usize, round_ms: u64) -> Self {
