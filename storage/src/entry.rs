@@ -286,12 +286,14 @@ impl<'a> Entry<'a> {
                 tag::revoke_cas(chunk);
             }
         }
-        self.common.note_possible_victim(self.key);
         self.common.journal.record(Event::Written, self.common.selected, self.key.bytes);
     }
 
     #[inline(always)]
     fn write_deadline(&mut self, place: Place, old_ms: Option<i64>, new_ms: Option<i64>) -> &mut [u8] {
+        if self.common.search.has_roll() && (self.place.is_none() || (old_ms.is_none() && new_ms.is_some())) {
+            self.common.note_possible_victim(self.key, new_ms.is_some());
+        }
         self.place = Some(place);
         self.keyspace.note_deadline(self.key.hash, old_ms, new_ms, self.common.now_ms);
         let chunk = self.keyspace.contents.slab.bytes_mut(place.chunk);

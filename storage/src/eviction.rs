@@ -12,13 +12,11 @@ use crate::keyspace::Keyspace;
 use crate::layout;
 use crate::memory::Handle;
 use crate::settings::EvictionPolicy;
+use crate::sparing::SEARCHED_PER_BATCH;
 use crate::store::{Common, Store};
 
 const EVICTIONS_PER_BATCH: usize = 16;
 const POOL_LEN: usize = 2 * EVICTIONS_PER_BATCH;
-
-/// The most keys that are looked at for one batch, where many are spared.
-const SEARCHED_PER_BATCH: usize = 2048;
 
 /// How finely the usage clock divides one turnover of the cache.
 const TICKS_PER_TURNOVER: usize = 256;
@@ -43,11 +41,21 @@ pub struct Pool {
     /// The best victim is last.
     candidates: Vec<Candidate>,
     evictions_left: usize,
-    sampled: Vec<Handle>,
+    pub(crate) sampled: Vec<Handle>,
+    /// How many keys this step has searched for ones that are not spared.
+    pub(crate) searched: usize,
 }
 
 impl Pool {
-    fn consider_sampled(&mut self, db: usize, keyspace: &Keyspace, common: &mut Common) {
+    pub(crate) fn len(&self) -> usize {
+        self.candidates.len()
+    }
+
+    pub(crate) fn handles(&self) -> impl Iterator<Item = Handle> {
+        self.candidates.iter().map(|candidate| candidate.handle)
+    }
+
+    pub(crate) fn consider_sampled(&mut self, db: usize, keyspace: &Keyspace, common: &mut Common) {
         let is_random =
             matches!(common.settings.policy, EvictionPolicy::VolatileRandom | EvictionPolicy::AllKeysRandom);
         for handle in self.sampled.drain(..) {
@@ -145,6 +153,7 @@ impl Store {
 
     /// Evicts a few keys, if the store is over its limit; says whether it was.
     pub(crate) fn evict_step(&mut self) -> Result<bool, OutOfMemory> {
+        self.pool.searched = 0;
         for evicted in 0..4 * EVICTIONS_PER_BATCH {
             if self.excess_bytes() == 0 || self.common.keeps_all_keys {
                 return Ok(evicted > 0);
@@ -160,6 +169,9 @@ impl Store {
     fn evict_one(&mut self) -> Result<bool, OutOfMemory> {
         loop {
             if self.pool.evictions_left == 0 || self.pool.candidates.is_empty() {
+                if self.pool.searched >= SEARCHED_PER_BATCH {
+                    return Ok(false);
+                }
                 self.refill_pool()?;
             }
             let Some(candidate) = self.pool.candidates.pop() else {
@@ -212,18 +224,7 @@ impl Store {
         }
         if may_spare {
             // Spared keys were no part of the sample.
-            let mut examined = 0;
-            while pool.candidates.len() - known < batch_len / 2
-                && examined < SEARCHED_PER_BATCH
-                && !self.has_only_spared_keys()
-            {
-                let (db, before) = (self.search_step(&mut pool.sampled), pool.candidates.len());
-                examined += pool.sampled.len() + 1;
-                pool.consider_sampled(db, &self.keyspaces[db], &mut self.common);
-                if pool.candidates.len() > before {
-                    self.common.search.expect_victims();
-                }
-            }
+            self.find_unspared(&mut pool, known + batch_len / 2);
             if pool.candidates.is_empty() && self.has_only_spared_keys() {
                 return Err(OutOfMemory);
             }

@@ -42,6 +42,7 @@ pub struct KeyRules {
     /// The root is last.
     nodes: Vec<Node>,
     has_limits: bool,
+    least_max_bytes: Option<usize>,
     spares_keys: bool,
 }
 
@@ -55,6 +56,7 @@ impl KeyRules {
             outer_rules: vec![NONE; rules.len()],
             nodes: Vec::new(),
             has_limits: rules.iter().any(KeyRule::has_limit),
+            least_max_bytes: rules.iter().filter_map(|rule| rule.max_bytes).min(),
             spares_keys: rules.iter().any(|rule| rule.is_spared),
             rules,
         };
@@ -117,6 +119,12 @@ impl KeyRules {
 
     pub fn has_limits(&self) -> bool {
         self.has_limits
+    }
+
+    /// Whether any key may hold a string of this length, which saves finding its rule.
+    #[inline]
+    pub fn all_allow(&self, len: usize) -> bool {
+        self.least_max_bytes.is_none_or(|limit| len <= limit)
     }
 
     #[inline]

@@ -195,7 +195,7 @@ impl Store {
     pub fn configure(&mut self, settings: Settings) {
         self.common.settings = Settings { packed: settings.packed.bounded(), ..settings };
         self.pool = Pool::default();
-        self.common.search.expect_victims();
+        self.common.drop_roll();
     }
 
     pub fn stats(&self) -> &Stats {
@@ -483,6 +483,7 @@ impl Store {
 
     /// Flushes every database, and takes over those of a twin.
     pub fn replace_keys(&mut self, mut twin: Self) {
+        self.common.drop_roll();
         for (db, keyspace) in twin.keyspaces.drain(..).enumerate() {
             self.within(db, |store| {
                 store.flush();
@@ -508,7 +509,7 @@ impl Store {
         if first == second {
             return;
         }
-        self.common.search.expect_victims();
+        self.common.drop_roll();
         // Selecting each in turn keeps the sums over the others right.
         let mut exchange = |db, keyspace| {
             self.common.journal.record(Event::Replaced, db, b"");
