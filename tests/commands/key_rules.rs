@@ -167,16 +167,37 @@ fn a_collection_fills_up_to_max_bytes_and_no_further() {
 }
 
 #[test]
+fn a_change_of_encoding_does_not_pass_max_bytes() {
+    let mut talk = Conversation::new();
+    let members: String = (0..20_000).map(|number| format!(" {number}")).collect();
+    talk.play(&format!("CONFIG SET set-max-intset-entries 20000\n SADD r{members}"));
+    let limit = talk.run("MEMORY USAGE r").int() + 70_000;
+    talk.play(&format!("KEYRULE SET r max-bytes {limit}\n SADD r text => -ERR the key would grow ..."));
+}
+
+#[test]
+fn a_full_list_can_be_rotated() {
+    let mut talk = Conversation::new();
+    let items: String = (0..1500).map(|number| format!(" item:{number}")).collect();
+    talk.play(&format!("RPUSH r{items}\n KEYRULE SET r max-bytes 1"));
+    (0..1500).for_each(|_| talk.play("LMOVE r r LEFT RIGHT"));
+}
+
+#[test]
 fn spared_keys_are_never_evicted_and_fill_the_server() {
     for (policy, ttl) in
         [("allkeys-lru", ""), ("allkeys-random", ""), ("volatile-ttl", "EX 999"), ("volatile-lfu", "EX 999")]
     {
         let mut talk = Conversation::new();
         talk.play(&format!("CONFIG SET maxmemory 1mb maxmemory-policy {policy}\n KEYRULE SET job: evict no"));
-        let (value, mut jobs) = ("x".repeat(100), 0);
+        let (value, mut jobs) = ("x".repeat(400), 0);
+        let mut set = |key: String| {
+            let request = ["SET", &key, &value].into_iter().chain(ttl.split_whitespace());
+            !talk.call("a", &Vec::from_iter(request))[0].is_error()
+        };
         loop {
-            talk.run(&format!("SET cache:{jobs} {value} {ttl}"));
-            if talk.run(&format!("SET job:{jobs} {value} {ttl}")).is_error() {
+            set(format!("cache:{jobs}"));
+            if !set(format!("job:{jobs}")) {
                 break;
             }
             jobs += 1;

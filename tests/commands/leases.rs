@@ -1,5 +1,6 @@
 //! `LEASE.GET` and `LEASE.SET`.
 
+use slabline::engine::Gates;
 use slabline_test_support::Reply;
 
 use crate::transcript::{Conversation, transcript};
@@ -120,6 +121,19 @@ fn leases_are_bounded_and_the_earliest_give_way() {
     assert!(talk.server.leases.memory_bytes() < 34 << 20);
     talk.play(&format!("LEASE.SET k {token} v => :0\n @advance 2001ms"));
     assert_eq!((talk.server.leases.memory_bytes(), talk.server.leases.count()), (0, 0));
+}
+
+#[test]
+fn a_replica_serves_hits_and_gives_no_token() {
+    let mut talk = Conversation::new();
+    talk.play("SET k v PX 100");
+    talk.server.gates |= Gates::READ_ONLY;
+    talk.play(
+        r#"
+        LEASE.GET k 10 REFRESH 1000        => *["v", $-1]
+        LEASE.GET other 10                 => -READONLY ...
+    "#,
+    );
 }
 
 #[test]

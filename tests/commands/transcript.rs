@@ -115,10 +115,13 @@ impl Conversation {
         reply
     }
 
-    fn send(&mut self, client: &str, request: &str) -> Vec<Reply> {
-        let words = split_words(request.as_bytes()).unwrap();
+    pub fn send(&mut self, client: &str, request: &str) -> Vec<Reply> {
+        self.call(client, &split_words(request.as_bytes()).unwrap())
+    }
+
+    pub fn call(&mut self, client: &str, args: &[impl AsRef<[u8]>]) -> Vec<Reply> {
         let mut input = Vec::new();
-        write_request(&mut input, &words.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        write_request(&mut input, &args.iter().map(AsRef::as_ref).collect::<Vec<_>>());
         let output = self.feed(client, &input);
         let mut output = output.as_slice();
         std::iter::from_fn(|| (!output.is_empty()).then(|| Reply::read(&mut output).unwrap())).collect()

@@ -5,7 +5,7 @@ use slabline_storage::Text;
 
 use super::deadline::{TimeUnit, TtlOption};
 use super::prelude::*;
-use crate::engine::{Lease, Wait};
+use crate::engine::{Gates, Lease, Wait};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "string", categories: category::STRING, rows: &[
@@ -33,12 +33,15 @@ fn get(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
             _ => return Err(Error::SYNTAX),
         }
     }
-    let now_ms = cx.store.now_ms();
+    let (now_ms, is_read_only) = (cx.store.now_ms(), cx.server.gates.contains(Gates::READ_ONLY));
     let wants_refill = if let Some(item) = cx.store.get(key) {
         let string = item.string()?;
         cx.reply.array(2);
         cx.reply.string(Some(string));
-        item.deadline_ms().is_some_and(|deadline_ms| deadline_ms - now_ms < refresh_ms)
+        item.deadline_ms().is_some_and(|deadline_ms| deadline_ms - now_ms < refresh_ms) && !is_read_only
+    } else if is_read_only {
+        // A token from here would be worth nothing to the primary, and the key would never be filled.
+        return cx.server.check_state(true, true);
     } else if let Some(timeout_ms) = wait_ms.filter(|_| cx.lease_on(key.bytes).is_some()) {
         cx.block(&[key.bytes], args.request(), Wait { timeout_ms, is_ready: |_| true, give_up: two_nulls });
         return Ok(());

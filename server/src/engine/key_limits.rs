@@ -1,7 +1,8 @@
 //! Holds writes to the `max-bytes` and `max-elements` of key rules.
 //!
 //! No handler knows of them. A write that might pass a limit runs with frozen copies of its keys at hand, and
-//! is undone if it has. Most writes plainly cannot, which their request shows, and need no copy.
+//! is undone if it has. Most writes plainly cannot, which their request shows, and need no copy. Nor do
+//! those that plainly would: they are refused before they allocate anything.
 
 use std::sync::LazyLock;
 
@@ -10,13 +11,15 @@ use slabline_storage::{Item, Key, KeyRule, OwnedItem, Value, parse_int};
 use super::{Context, Mode};
 use crate::args::Args;
 use crate::error::{Error, Outcome};
-use crate::table::flags::{GROWS, NOT_KEY, RO};
+use crate::table::flags::{DELETE, GROWS, NOT_KEY, RO};
 use crate::table::{Command, TABLE};
 
-/// More than a collection can gain besides its new elements: a page, a table's segment, or a new encoding.
+/// More than a collection can gain besides its new elements: a page, or a table's segment.
 const STRUCTURE_BYTES: usize = 64 << 10;
-/// The same for each element.
+/// More than an element takes besides its text, in any encoding.
 const ELEMENT_BYTES: usize = 128;
+/// The directories of a large collection are a smaller part of it than one in this many, and may double.
+const DIRECTORY_PARTS: usize = 16;
 
 /// What a command can do to the size of its keys.
 #[derive(Clone, Copy)]
@@ -26,8 +29,10 @@ enum Growth {
     Replaces,
     /// Adds no more than its request holds.
     Adds,
-    /// Lengthens a string to at most this.
-    Reaches(fn(&[&[u8]]) -> usize),
+    /// Stores an integer.
+    Counts,
+    /// Lengthens a string to just this, given the request and the string's length.
+    Reaches(fn(&[&[u8]], usize) -> usize),
     Unknown,
 }
 
@@ -43,13 +48,18 @@ fn growth_of(command: &Command) -> Growth {
         "set" | "setnx" | "setex" | "psetex" | "getset" | "mset" | "msetnx" | "msetex" | "lease.set" => {
             Growth::Replaces
         }
-        "append" | "hset" | "hsetnx" | "hmset" | "hsetex" | "hincrby" | "hincrbyfloat" | "lpush"
-        | "rpush" | "lpushx" | "rpushx" | "linsert" | "lset" | "sadd" | "zadd" | "zincrby" | "geoadd"
-        | "xadd" => Growth::Adds,
-        "incr" | "decr" | "incrby" | "decrby" => Growth::Reaches(|_| "-9223372036854775808".len()),
-        "setrange" => Growth::Reaches(|request| offset(request[2]).saturating_add(request[3].len())),
-        "setbit" => Growth::Reaches(|request| offset(request[2]) / 8 + 1),
-        "bitfield" => Growth::Reaches(furthest_field),
+        "hset" | "hsetnx" | "hmset" | "hsetex" | "hincrby" | "hincrbyfloat" | "lpush" | "rpush"
+        | "lpushx" | "rpushx" | "linsert" | "lset" | "sadd" | "zadd" | "zincrby" | "geoadd" | "xadd"
+        | "pfadd" => Growth::Adds,
+        "incr" | "decr" | "incrby" | "decrby" | "cl.throttle" => Growth::Counts,
+        // memcached has more words before the value.
+        "append" => Growth::Reaches(|request, len| len + request[request.len() - 1].len()),
+        "setrange" => Growth::Reaches(|request, _| match request[3].len() {
+            0 => 0,
+            len => offset(request[2]).map_or(0, |start| start.saturating_add(len)),
+        }),
+        "setbit" => Growth::Reaches(|request, _| offset(request[2]).map_or(0, |bit| bit / 8 + 1)),
+        "bitfield" => Growth::Reaches(|request, _| furthest_field(request)),
         "rename" | "renamenx" | "smove" => Growth::Unknown,
         // Consumers must be able to drain a stream that is full.
         name if name.starts_with("xgroup|") => Growth::Nothing,
@@ -58,19 +68,20 @@ fn growth_of(command: &Command) -> Growth {
     }
 }
 
-/// A command fails on an offset that is not one.
-fn offset(arg: &[u8]) -> usize {
-    parse_int(arg).and_then(|offset| offset.try_into().ok()).unwrap_or(0)
+/// `None` for one that the command will fail on.
+fn offset(arg: &[u8]) -> Option<usize> {
+    parse_int(arg)?.try_into().ok()
 }
 
 fn furthest_field(request: &[&[u8]]) -> usize {
     let writes = |name: &[u8]| name.eq_ignore_ascii_case(b"set") || name.eq_ignore_ascii_case(b"incrby");
-    let ends = request.windows(3).filter(|words| writes(words[0])).map(|words| {
-        let bits = offset(words[1].get(1..).unwrap_or_default());
-        let start = words[2]
-            .strip_prefix(b"#")
-            .map_or_else(|| offset(words[2]), |nth| offset(nth).saturating_mul(bits));
-        start.saturating_add(bits).div_ceil(8)
+    let ends = request[2..].windows(3).filter(|words| writes(words[0])).filter_map(|words| {
+        let bits = offset(words[1].get(1..)?)?;
+        let start = match words[2].strip_prefix(b"#") {
+            Some(nth) => offset(nth)?.saturating_mul(bits),
+            None => offset(words[2])?,
+        };
+        Some(start.saturating_add(bits).div_ceil(8))
     });
     ends.max().unwrap_or(0)
 }
@@ -91,6 +102,18 @@ impl Size {
         })
     }
 
+    /// No less than a key can come to, once it has gained these arguments.
+    fn at_most(item: Option<Item<'_>>, added: &[&[u8]]) -> Self {
+        let size = Self::of(item);
+        let in_any_encoding = |bytes: usize, elements: usize| 4 * bytes + ELEMENT_BYTES * elements;
+        let old_bytes = match item.map_or(0, Item::frozen_collection_bytes) {
+            0 => in_any_encoding(size.bytes, size.elements),
+            _ => size.bytes + size.bytes / DIRECTORY_PARTS,
+        };
+        let new_bytes = in_any_encoding(added.iter().map(|arg| arg.len()).sum(), added.len());
+        Self { bytes: old_bytes + new_bytes + STRUCTURE_BYTES, elements: size.elements + added.len(), ..size }
+    }
+
     /// The limit that growing to this size breaks. A key that is past one may stay so, or shrink.
     #[inline]
     fn breach(self, before: Self, rule: &KeyRule) -> Option<(&'static str, usize)> {
@@ -98,6 +121,12 @@ impl Size {
         let elements = broken(rule.max_elements, self.elements, before.elements);
         let bytes = || broken(rule.max_bytes, self.bytes, before.bytes).map(|limit| ("max-bytes", limit));
         elements.map(|limit| ("max-elements", limit)).or_else(bytes)
+    }
+
+    fn check(self, before: Self, rule: &KeyRule) -> Outcome {
+        let Some((name, limit)) = self.breach(before, rule) else { return Ok(()) };
+        let lead = format!("ERR the key would grow past {name} {limit} of the key rule '");
+        Err(Error::quoting(&lead, &rule.prefix, "'"))
     }
 }
 
@@ -111,56 +140,75 @@ struct Backup<'a> {
 impl Context<'_> {
     #[inline(never)]
     pub(super) fn run_within_limits(&mut self, command: &'static Command, args: Args<'_>) -> Outcome {
-        let (growth, request, mut is_in_doubt) = (GROWTH[command.id], args.request(), false);
-        match (growth, command.only_key) {
-            (Growth::Nothing, _) => {}
-            (_, Some(at)) => is_in_doubt = self.may_pass_limit(growth, &args, at),
-            _ => {
-                _ = command
-                    .locate_keys(request, |at, _| is_in_doubt |= self.may_pass_limit(growth, &args, at))
+        let is_harmless = match GROWTH[command.id] {
+            Growth::Nothing => true,
+            Growth::Replaces => {
+                args.request().iter().all(|arg| self.server.config.key_rules.all_allow(arg.len()))
             }
+            _ => false,
+        };
+        if is_harmless || self.session.mode.contains(Mode::REPLAYING) {
+            return (command.handler)(self, args);
         }
-        if is_in_doubt && !self.session.mode.contains(Mode::REPLAYING) {
-            return self.run_or_undo(command, args);
-        }
-        (command.handler)(self, args)
+        self.run_checked(command, args)
     }
 
+    #[inline(never)]
+    fn run_checked(&mut self, command: &'static Command, args: Args<'_>) -> Outcome {
+        let (growth, mut is_in_doubt) = (GROWTH[command.id], Ok(false));
+        match command.only_key {
+            Some(at) => is_in_doubt = self.may_pass_limit(growth, &args, at),
+            None => {
+                command.locate_keys(args.request(), |at, flags| {
+                    if flags & (RO | NOT_KEY | DELETE) == 0 && matches!(is_in_doubt, Ok(false)) {
+                        is_in_doubt = self.may_pass_limit(growth, &args, at);
+                    }
+                });
+            }
+        }
+        match is_in_doubt.inspect_err(|_| self.server.stats.key_rule_refusals += 1)? {
+            true => self.run_or_undo(command, args),
+            false => (command.handler)(self, args),
+        }
+    }
+
+    /// An error if it is sure to.
     #[inline(always)]
-    fn may_pass_limit(&self, growth: Growth, args: &Args<'_>, at: usize) -> bool {
+    fn may_pass_limit(&self, growth: Growth, args: &Args<'_>, at: usize) -> Outcome<bool> {
         let request = args.request();
         let Some(rule) = self.server.config.key_rules.find(request[at]).filter(|rule| rule.has_limit())
         else {
-            return false;
+            return Ok(false);
         };
-        let before = || Size::of(self.store.inspect(args.key_at(at)));
-        match growth {
+        let item = || self.store.inspect(args.key_at(at));
+        let is_too_long = |len: usize| rule.max_bytes.is_some_and(|limit| len > limit);
+        Ok(match growth {
             Growth::Nothing => false,
-            Growth::Replaces => {
-                rule.max_bytes.is_some_and(|limit| request.iter().any(|arg| arg.len() > limit))
-            }
+            Growth::Replaces => request.iter().any(|arg| is_too_long(arg.len())),
+            Growth::Counts => is_too_long("-9223372036854775808".len()),
             Growth::Reaches(end) => {
-                rule.max_bytes.is_some_and(|limit| end(request) > limit && end(request) > before().bytes)
+                let before = Size::of(item());
+                if !before.is_collection {
+                    Size { bytes: end(request, before.bytes), ..before }.check(before, rule)?;
+                }
+                false
             }
             Growth::Adds => {
-                let (before, added) = (before(), &request[at + 1..]);
-                let mut bytes: usize = added.iter().map(|arg| arg.len()).sum();
-                if before.is_collection || before.bytes == 0 {
-                    bytes = 4 * bytes + ELEMENT_BYTES * added.len() + STRUCTURE_BYTES;
-                }
-                let most =
-                    Size { bytes: before.bytes + bytes, elements: before.elements + added.len(), ..before };
-                most.breach(before, rule).is_some()
+                let item = item();
+                Size::at_most(item, &request[at + 1..]).breach(Size::of(item), rule).is_some()
             }
             Growth::Unknown => true,
-        }
+        })
     }
 
     fn run_or_undo(&mut self, command: &'static Command, args: Args<'_>) -> Outcome {
         let (db, mut backups) = (destination_db(self, command, args.request()), Vec::new());
+        // What is taken from a key can be put back at its other end, whatever that does to its pages.
+        let mut source = None;
         command.locate_keys(args.request(), |at, flags| {
             if flags & (RO | NOT_KEY) == 0 {
                 let key = args.key_at(at);
+                source = source.or((flags & DELETE != 0).then_some(key.bytes));
                 let (size, item) = self.store.within(db, |store| {
                     let entry = store.entry(key);
                     (Size::of(entry.item()), entry.item().map(Item::to_backup))
@@ -171,11 +219,10 @@ impl Context<'_> {
         let (reply, journal) = (self.reply.mark(), self.store.journal().mark());
         let (effects, awaited_offset) = (self.server.effects.mark(), self.session.awaited_offset);
         let outcome = (command.handler)(self, args);
-        let refusal = backups.iter().find_map(|&Backup { db, key, size, .. }| {
+        let mut targets = backups.iter().filter(|backup| Some(backup.key.bytes) != source);
+        let refusal = targets.find_map(|&Backup { db, key, size, .. }| {
             let rule = self.server.config.key_rules.find(key.bytes)?;
-            let (name, limit) = Size::of(self.store.inspect_in(db, key)).breach(size, rule)?;
-            let lead = format!("ERR the key would grow past {name} {limit} of the key rule '");
-            Some(Error::quoting(&lead, &rule.prefix, "'"))
+            Size::of(self.store.inspect_in(db, key)).check(size, rule).err()
         });
         for Backup { db, key, item, .. } in backups {
             let bytes_now = self.store.inspect_in(db, key).map_or(0, Item::memory_bytes);

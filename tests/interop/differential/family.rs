@@ -123,7 +123,7 @@ impl Grammar {
         grammar
     }
 
-    fn add_family(&mut self, name: &str, text: &str, is_wanted: bool) {
+    pub fn add_family(&mut self, name: &str, text: &str, is_wanted: bool) {
         let mut rules = Vec::new();
         for (number, line) in logical_lines(text) {
             let origin = format!("{name}.rules:{number}");
