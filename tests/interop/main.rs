@@ -4,6 +4,7 @@ mod applications;
 mod command_info;
 mod debug;
 mod differential;
+mod example;
 mod exporter;
 mod filters;
 mod functions;
