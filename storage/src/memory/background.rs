@@ -19,6 +19,10 @@ pub fn run_in_background() {
     SLICE_START.set(Some(Instant::now()));
 }
 
+pub(super) fn is_in_background() -> bool {
+    SLICE_START.get().is_some()
+}
+
 /// Marks a step of long work. A thread in the background lets others run if it has had its slice.
 #[inline]
 pub fn give_way() {

@@ -54,7 +54,10 @@ impl<T: Pod> RegionVec<T> {
     /// Adds a value with unspecified contents, without touching it, and returns its position.
     pub fn grow(&mut self) -> usize {
         if self.len == self.regions.len() * Self::PER_REGION {
-            self.promote(false);
+            // A store that a helper fills is awaited, so its huge pages can come once it is in use.
+            if !super::background::is_in_background() {
+                self.promote(false);
+            }
             self.regions.push(Region::map(false));
         }
         self.len += 1;
