@@ -73,8 +73,9 @@ fn put_hex(digits: &mut [u8], mut number: u64) {
 }
 
 /// Parses the `#` line at `at`, and returns it with its end.
-pub fn line(bytes: &[u8], at: usize) -> Result<(Line, usize), Stop> {
+pub fn line(bytes: &[u8], at: usize, reaches_file_end: bool) -> Result<(Line, usize), Stop> {
     let parsed = whole_line(bytes, at);
+    let is_last = reaches_file_end && matches!(parsed, Ok((Line::Annotation, end)) if end == bytes.len());
     if matches!(parsed, Ok((Line::Opening { .. } | Line::Mark(_), _))) {
         return parsed;
     }
@@ -83,7 +84,7 @@ pub fn line(bytes: &[u8], at: usize) -> Result<(Line, usize), Stop> {
         if bytes[end..].starts_with(PEER_SELECT) || bytes[end..].starts_with(b"#TS:") {
             return Ok((Line::Annotation, end));
         }
-        if PEER_SELECT.starts_with(&bytes[end..]) {
+        if PEER_SELECT.starts_with(&bytes[end..]) && !is_last {
             return Err(Stop::Short(end + PEER_SELECT.len()));
         }
     }

@@ -33,7 +33,7 @@ impl Parser<'_> {
         match self.bytes.first() {
             None => Err(Stop::Short(1)),
             Some(b'*') => self.bare_commands().map(|end| (Piece::Commands(0..end), end)),
-            Some(b'#') => match frame::line(self.bytes, 0)? {
+            Some(b'#') => match self.line(0)? {
                 (Line::Opening { len }, start) => self.batch(start..start + len),
                 (Line::Mark(position), end) => Ok((Piece::Mark(position), end)),
                 (Line::Annotation, end) => self.annotation_end(end).map(|end| (Piece::Nothing, end)),
@@ -43,13 +43,17 @@ impl Parser<'_> {
         }
     }
 
+    fn line(&self, at: usize) -> Result<(Line, usize), Stop> {
+        frame::line(self.bytes, at, self.reaches_file_end)
+    }
+
     /// A line of ours that was torn ends where a peer's line or command starts.
     fn annotation_end(&self, mut end: usize) -> Result<usize, Stop> {
         while self.bytes[end - 1] != b'\n' {
             if self.bytes[end] == b'*' {
                 return self.command(end).map(|_| end);
             }
-            (_, end) = frame::line(self.bytes, end)?;
+            (_, end) = self.line(end)?;
         }
         Ok(end)
     }
@@ -79,7 +83,7 @@ impl Parser<'_> {
         let (mut at, mut transactions) = (commands.start, Ok(0));
         while at <= commands.end {
             while self.bytes.get(at) == Some(&b'#') {
-                let Ok((Line::Annotation, end)) = frame::line(self.bytes, at) else { return Ok(false) };
+                let Ok((Line::Annotation, end)) = self.line(at) else { return Ok(false) };
                 at = end;
             }
             if self.bytes[at..].starts_with(PEER_SELECT) {
@@ -118,7 +122,7 @@ impl Parser<'_> {
         const UNFINISHED: Stop = Stop::Bad("a transaction has no end");
         loop {
             if self.bytes.get(at) == Some(&b'#') {
-                let (Line::Annotation, end) = frame::line(self.bytes, at)? else { return Err(UNFINISHED) };
+                let (Line::Annotation, end) = self.line(at)? else { return Err(UNFINISHED) };
                 at = end;
                 continue;
             }

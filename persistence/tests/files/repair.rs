@@ -39,6 +39,17 @@ fn fixing_a_log_keeps_the_prefix_and_every_original() {
 }
 
 #[test]
+fn a_repair_leaves_no_torn_line_behind() {
+    for rest in ["#T#TS:\n", "#T*2\r\n$6\r\nSELECT\r\nx", "#T*2\r\nx"] {
+        let disk = new_disk(0);
+        disk.put("/data/log", &[&command("set a 1"), rest.as_bytes()].concat());
+        assert!(fix(&disk.shared(), "/data/log".as_ref()).unwrap().is_sound());
+        let report = check(&disk.shared(), "/data/log".as_ref()).unwrap();
+        assert!(report.fault.is_none(), "{rest:?}: {report}");
+    }
+}
+
+#[test]
 fn fixing_a_snapshot_keeps_its_whole_keys() {
     let mut writer = Writer::new(Vec::new(), Version::Classic);
     for key in [b"a", b"b", b"c"] {
