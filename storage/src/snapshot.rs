@@ -65,6 +65,8 @@ impl SavedItems {
     pub fn push(&mut self, db: usize, item: Item<'_>) {
         self.pinned_bytes += item.chunk.len() + size_of::<(u32, u32)>();
         let start = self.chunks.len();
+        // The padding is copied too, since its end says where the payload does.
+        crate::memory::unpoison(item.chunk);
         self.chunks.extend_from_slice(item.chunk);
         self.heads.push((db as u32, item.chunk.len() as u32));
         for id in layout::object_id_ranges(item.chunk) {

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 pub use background::{give_way, run_in_background};
 pub use blob::Blob;
 pub use reclaimer::Reclaimer;
-pub(crate) use region::{poison, prefetch, prefetch_all, prefetch_bytes};
+pub(crate) use region::{poison, prefetch, prefetch_all, prefetch_bytes, unpoison};
 pub(crate) use region_vec::RegionVec;
 pub(crate) use size_class::MAX_CHUNK_BYTES;
 pub use slab::ClassSummary;
