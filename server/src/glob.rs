@@ -18,6 +18,11 @@ fn matches_folded(mut pattern: &[u8], mut text: &[u8], fold: impl Fn(u8) -> u8 +
         // In Redis, `**` does not match the empty key.
         return matches!(pattern, b"" | b"*");
     }
+    // Most patterns begin with plain text, and most keys fail there.
+    let is_same_plain =
+        |(token, byte): &(&u8, &u8)| token == byte && !matches!(token, b'*' | b'?' | b'[' | b'\\');
+    let same_len = pattern.iter().zip(text).take_while(is_same_plain).count();
+    (pattern, text) = (&pattern[same_len..], &text[same_len..]);
     // What follows the latest `*`, and the text to try it on next.
     let mut retry = None;
     while let [byte, rest @ ..] = text {

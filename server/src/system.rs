@@ -1,10 +1,14 @@
 //! What the server asks of the operating system, other than sockets and files.
 
 use std::ffi::{CStr, CString};
+use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
+use std::sync::LazyLock;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
@@ -48,14 +52,17 @@ pub fn group_id(name: &[u8]) -> Option<u32> {
 
 pub fn physical_memory_bytes() -> usize {
     // SAFETY: `sysconf` only reads a number.
-    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
-    usize::try_from(pages).unwrap_or(0) * rustix::param::page_size()
+    static PAGES: LazyLock<libc::c_long> = LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) });
+    usize::try_from(*PAGES).unwrap_or(0) * rustix::param::page_size()
 }
 
 /// The process's resident memory, which only Linux tells this way.
 pub fn resident_bytes() -> Option<usize> {
-    let sizes = std::fs::read_to_string("/proc/self/statm").ok()?;
-    let pages: usize = sizes.split(' ').nth(1)?.parse().ok()?;
+    // Kept open, since opening takes longer than all the rest of `INFO memory`.
+    static SIZES: LazyLock<Option<File>> = LazyLock::new(|| File::open("/proc/self/statm").ok());
+    let mut text = [0; 128];
+    let len = SIZES.as_ref()?.read_at(&mut text, 0).ok()?;
+    let pages: usize = str::from_utf8(&text[..len]).ok()?.split(' ').nth(1)?.parse().ok()?;
     Some(pages * rustix::param::page_size())
 }
 
@@ -74,9 +81,17 @@ pub fn cpu_time(who: libc::c_int) -> Option<CpuTime> {
 }
 
 /// The system's name, release and processor, as `uname -srm` prints them.
-pub fn description() -> String {
-    let names = rustix::system::uname();
-    [names.sysname(), names.release(), names.machine()].map(CStr::to_string_lossy).join(" ")
+pub fn description() -> &'static str {
+    static DESCRIPTION: LazyLock<String> = LazyLock::new(|| {
+        let names = rustix::system::uname();
+        [names.sysname(), names.release(), names.machine()].map(CStr::to_string_lossy).join(" ")
+    });
+    &DESCRIPTION
+}
+
+pub fn executable() -> Option<&'static Path> {
+    static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
+    PATH.as_deref()
 }
 
 /// What the allocator has handed out and not had back.

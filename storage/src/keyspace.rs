@@ -266,6 +266,23 @@ impl Keyspace {
         self.remove(place, Event::Expired, common);
     }
 
+    /// Whether removing each key takes less than mapping new memory for the next would.
+    pub fn is_tiny(&self) -> bool {
+        self.index.len() <= 64 && self.index.bucket_count() <= 16 && self.contents.slab.page_count() <= 8
+    }
+
+    /// For a flush, which is one change in the journal.
+    pub fn remove_all(&mut self, common: &mut Common) {
+        let journal = std::mem::take(&mut common.journal);
+        let buckets = 0..self.index.bucket_count();
+        for handle in Vec::from_iter(buckets.flat_map(|bucket| self.index.handles_in(bucket))) {
+            let place = self.place_of(self.contents.hash(handle), handle).expect("every item is indexed");
+            self.remove(place, Event::Deleted, common);
+        }
+        common.journal = journal;
+        (self.wheel, self.rebuild_cursor) = Default::default();
+    }
+
     /// Every way for a key to go ends here.
     pub fn remove(&mut self, place: Place, event: Event, common: &mut Common) {
         self.preserve(place.chunk, common);

@@ -92,6 +92,7 @@ impl Keyspace {
             });
             first_bucket_len.get_or_insert(handles.len());
         }
+        self.index.prefetch_scan(listing.cursor, STEP_LEN / 8);
         for (number, item) in handles.into_iter().map(|handle| self.contents.item_at(handle)).enumerate() {
             // After a merge, the first bucket may reach back before the cursor.
             let is_behind =

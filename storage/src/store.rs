@@ -463,13 +463,16 @@ impl Store {
     pub fn flush(&mut self) {
         let (keyspace, common) = self.parts();
         common.journal.record(Event::Replaced, common.selected, b"");
+        if keyspace.contents.slab.page_count() == 0 {
+            return;
+        } else if keyspace.is_tiny() {
+            return keyspace.remove_all(common);
+        }
         note_unshared(keyspace.contents.heap.memory_bytes());
         keyspace.listings.iter().for_each(|listing| listing.hold(keyspace.memory_bytes()));
-        if keyspace.contents.slab.page_count() > 0 {
-            let old = std::mem::take(keyspace);
-            self.flushed.push(old);
-            self.free_flushed();
-        }
+        let old = std::mem::take(keyspace);
+        self.flushed.push(old);
+        self.free_flushed();
     }
 
     /// An empty store with the same settings and clocks, in which nothing expires.

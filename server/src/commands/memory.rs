@@ -48,7 +48,7 @@ fn stats(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         ("peak.allocated", memory.peak_bytes),
         ("total.allocated", memory.used_bytes),
         ("startup.allocated", cx.server.startup_bytes),
-        ("replication.backlog", 0),
+        ("replication.backlog", cx.server.replication.memory_bytes()),
         ("clients.slaves", 0),
         ("clients.normal", memory.client_bytes),
         ("aof.buffer", 0),

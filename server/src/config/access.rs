@@ -20,10 +20,13 @@ impl Config {
             })?;
             Some((shown_name.to_vec(), directive.get(self)))
         };
-        Directive::spellings()
-            .filter(|(_, directive)| !directive.has(Traits::FILE_ONLY))
-            .filter_map(reply_for)
-            .collect()
+        let is_shown = |(_, directive): &(&str, &Directive)| !directive.has(Traits::FILE_ONLY);
+        match patterns {
+            [name] if !has_wildcard(name) => {
+                Vec::from_iter(Directive::find(name).filter(is_shown).and_then(reply_for))
+            }
+            _ => Directive::spellings().filter(is_shown).filter_map(reply_for).collect(),
+        }
     }
 
     /// A copy with all of the changes, or the error reply for the first that cannot be made.

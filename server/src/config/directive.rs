@@ -1,5 +1,9 @@
 //! A row of the table: how one directive is found, read and changed.
 
+use std::sync::LazyLock;
+
+use ahash::AHashMap;
+
 use super::Config;
 use super::syntax::Syntax;
 use super::table::SECTIONS;
@@ -65,7 +69,9 @@ impl Directive {
     }
 
     pub fn find(name: &[u8]) -> Option<(&'static str, &'static Self)> {
-        Self::spellings().find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(name))
+        static BY_NAME: LazyLock<AHashMap<&[u8], (&str, &Directive)>> =
+            LazyLock::new(|| Directive::spellings().map(|found| (found.0.as_bytes(), found)).collect());
+        BY_NAME.get(name).or_else(|| BY_NAME.get(&*name.to_ascii_lowercase())).copied()
     }
 
     pub const fn with(mut self, traits: Traits) -> Self {

@@ -52,8 +52,16 @@ impl Table {
         (command, name.inspect(|name| request[0] = name).is_some())
     }
 
+    /// How many commands clients can reach, without subcommands.
+    pub fn offered_count(&self) -> usize {
+        self.names.len() + self.renamed.len()
+    }
+
     /// Whether clients can reach a command or subcommand, by any name.
     pub fn offers(&self, command: &Command) -> bool {
+        if self.names.len() == self.commands.len() {
+            return true;
+        }
         let parent = command.name.split('|').next().unwrap_or_default();
         self.names.contains_key(parent.as_bytes())
             || self.renamed.iter().any(|(_, renamed)| renamed.name == parent)

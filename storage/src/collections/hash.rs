@@ -95,10 +95,6 @@ fn earliest_packed_deadline(mut run: Run<'_>) -> Option<i64> {
     earliest.checked_add(1).map(|deadline_ms| deadline_ms as i64)
 }
 
-fn packed_entries(mut run: Run<'_>, arity: usize) -> impl Iterator<Item = Run<'_>> {
-    std::iter::from_fn(move || run.pop_group(arity))
-}
-
 impl<'a> Hash<'a> {
     /// Field deadlines must be positive and no later than this.
     pub const MAX_DEADLINE_MS: i64 = (1 << 48) - 1;
@@ -159,7 +155,8 @@ impl<'a> Hash<'a> {
     pub(crate) fn due_fields(self, now_ms: i64, limit: usize) -> Vec<Vec<u8>> {
         let owned = |field: Element<'_>| field.text().to_vec();
         match self.0 {
-            HashForm::Packed(run, arity) => packed_entries(run, arity)
+            HashForm::Packed(run, arity) => run
+                .groups(arity)
                 .filter(|&entry| packed_deadline(entry).is_some_and(|deadline_ms| deadline_ms < now_ms))
                 .map(|entry| owned(entry.pair().0))
                 .collect(),
@@ -275,7 +272,7 @@ impl<H: Holder> HashMut<H> {
     fn make_large(&mut self, capacity: usize) {
         let HashForm::Packed(run, arity) = self.view().0 else { return };
         let mut hash = LargeHash::with_capacity(capacity);
-        for entry in packed_entries(run, arity) {
+        for entry in run.groups(arity) {
             hash.fields.insert(entry.pair().into());
             hash.set_deadline(entry.pair().0, packed_deadline(entry));
         }
@@ -348,7 +345,7 @@ impl<H: Holder> HashMut<H> {
             && run.len() > 0
         {
             let copy = Page::of(run);
-            let entries = packed_entries(copy.run(), 2).flat_map(|entry| entry.chain([Element::Int(0)]));
+            let entries = copy.run().groups(2).flat_map(|entry| entry.chain([Element::Int(0)]));
             Packed(&mut self.0).put(Kind::TimedHash, &entries.collect::<Vec<_>>());
         }
         deadline_ms

@@ -308,6 +308,12 @@ impl<'a> Run<'a> {
         Some(self.part(Span { start, end: self.span.start, len: arity }))
     }
 
+    /// Its entries of `arity` elements each.
+    #[inline]
+    pub fn groups(mut self, arity: usize) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || self.pop_group(arity))
+    }
+
     /// The first two elements. There must be so many.
     #[inline(always)]
     pub fn pair(mut self) -> (Element<'a>, Element<'a>) {

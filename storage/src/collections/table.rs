@@ -219,7 +219,7 @@ impl<const ARITY: usize> Table<ARITY> {
             usize::from(entry.next().is_some_and(|first| homes.of(first.hash()) == added))
         };
         let mut elements = [(); 2].map(|()| Vec::with_capacity(old.packed.len()));
-        groups::<ARITY>(&old.packed).for_each(|entry| elements[half_of(entry)].extend(entry));
+        old.packed.run().groups(ARITY).for_each(|entry| elements[half_of(entry)].extend(entry));
         for (half, home) in [sibling, added].into_iter().enumerate() {
             self.edit_bucket(home, |bucket| {
                 bucket.packed.replace(bucket.packed.run().span(), &elements[half]);
@@ -249,7 +249,7 @@ impl<const ARITY: usize> Table<ARITY> {
         loop {
             let (home, next) = self.homes.scan(cursor);
             self.bucket(self.homes.scan(next).0).packed.prefetch();
-            self.bucket(home).pages().flat_map(groups::<ARITY>).for_each(&mut visit);
+            self.bucket(home).pages().flat_map(|page| page.run().groups(ARITY)).for_each(&mut visit);
             (cursor, visited) = (next, visited + self.bucket(home).element_count(ARITY) / ARITY);
             if cursor == 0 || visited >= count {
                 return cursor.into();
@@ -269,11 +269,6 @@ impl<const ARITY: usize> Table<ARITY> {
             }
         }
     }
-}
-
-fn groups<const ARITY: usize>(page: &Page) -> impl Iterator<Item = Run<'_>> {
-    let mut run = page.run();
-    std::iter::from_fn(move || run.pop_group(ARITY))
 }
 
 /// The runs of a table, in the order of its buckets.

@@ -295,6 +295,15 @@ impl Index {
         next
     }
 
+    /// Starts fetching the buckets that so many calls of [`Self::scan`] will visit.
+    pub fn prefetch_scan(&self, mut cursor: u32, count: usize) {
+        for _ in (0..count).take_while(|_| self.len > 0) {
+            let (home, next) = self.homes.scan(cursor);
+            prefetch(self.bucket(home));
+            cursor = next;
+        }
+    }
+
     /// Home and overflow buckets together.
     #[inline]
     pub fn bucket_count(&self) -> usize {

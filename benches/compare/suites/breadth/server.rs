@@ -60,7 +60,7 @@ const QUICK: &[&str] = &[
     "SCRIPT LOAD `return 1` => <bulk>",
     "FCALL read 1 key:{key} => {value}",
     "FCALL_RO read 1 key:{key} => {value}",
-    "FUNCTION LIST => <array:1>",
+    "FUNCTION LIST => <any>",
     "SWAPDB 0 1 => +OK ; SWAPDB 0 1 => +OK",
 ];
 

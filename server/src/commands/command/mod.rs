@@ -3,6 +3,10 @@
 mod docs;
 mod info;
 
+use std::sync::LazyLock;
+
+use slabline_protocol::{Reply, Version};
+
 use super::help::help;
 use super::prelude::*;
 use crate::args::Keyword;
@@ -46,8 +50,22 @@ fn offered(table: &Table) -> impl Iterator<Item = &'static Command> {
 }
 
 fn count(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.reply.count(offered(&cx.server.config.commands).count());
+    cx.reply.count(cx.server.config.commands.offered_count());
     Ok(())
+}
+
+/// By protocol version and command id. Some clients ask for all of them on each connection.
+static INFOS: [LazyLock<Vec<Vec<u8>>>; 2] =
+    [LazyLock::new(|| encode_infos(Version::Resp2)), LazyLock::new(|| encode_infos(Version::Resp3))];
+
+fn encode_infos(version: Version) -> Vec<Vec<u8>> {
+    let mut infos = vec![Vec::new(); TABLE.id_count()];
+    for command in TABLE.all() {
+        let mut reply = Reply::in_version(version);
+        info::write(&mut reply, command);
+        reply.pieces().for_each(|piece| infos[command.id].extend_from_slice(&piece));
+    }
+    infos
 }
 
 fn describe(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -55,7 +73,7 @@ fn describe(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.reply.array(commands.len());
     for command in commands {
         match command {
-            Some(command) => info::write(cx.reply, command),
+            Some(command) => cx.reply.raw(&INFOS[usize::from(cx.reply.is_resp3())][command.id]),
             None => cx.reply.null(),
         }
     }

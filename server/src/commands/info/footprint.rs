@@ -66,8 +66,18 @@ pub fn human_size(bytes: usize) -> String {
     match bytes.max(1).ilog(1024) {
         power @ 1..=5 => {
             let unit = ['K', 'M', 'G', 'T', 'P'][power as usize - 1];
-            format!("{:.2}{unit}", bytes as f64 / 1024_f64.powi(power as i32))
+            format!("{}{unit}", Hundredths(bytes as f64 / 1024_f64.powi(power as i32)))
         }
         _ => format!("{bytes}B"),
+    }
+}
+
+/// A number that is not negative, with two decimals. `{:.2}` is exact, which takes several times as long.
+pub struct Hundredths(pub f64);
+
+impl std::fmt::Display for Hundredths {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let hundredths = (self.0 * 100.0).round_ties_even() as u64;
+        write!(out, "{}.{:02}", hundredths / 100, hundredths % 100)
     }
 }

@@ -30,7 +30,8 @@ impl Section {
     }
 }
 
-#[derive(Default)]
+const USUAL_BYTES: usize = 8192;
+
 struct Report(String);
 
 impl Report {
@@ -41,7 +42,12 @@ impl Report {
 
     /// A line break in the value, as a path can have, would start a field of its own.
     fn field(&mut self, name: impl Display, value: impl Display) {
-        self.0 += &format!("{name}:{value}").replace(['\r', '\n'], " ");
+        let start = self.0.len();
+        _ = write!(self.0, "{name}:{value}");
+        if memchr::memchr2(b'\r', b'\n', &self.0.as_bytes()[start..]).is_some() {
+            let line = self.0.split_off(start).replace(['\r', '\n'], " ");
+            self.0 += &line;
+        }
         self.0 += "\r\n";
     }
 
@@ -54,7 +60,7 @@ impl Report {
 
 fn info(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let names = if args.is_empty() { &[&b"default"[..]] } else { args.rest() };
-    let mut report = Report::default();
+    let mut report = Report(String::with_capacity(USUAL_BYTES));
     for section in sections::ALL {
         if names.iter().any(|name| section.is_selected_by(name)) {
             report.begin_section(section.title);

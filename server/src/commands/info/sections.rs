@@ -2,6 +2,7 @@
 
 use slabline_storage::Summary;
 
+use super::footprint::Hundredths;
 use super::{Footprint, Report, Section};
 use crate::config::Choice;
 use crate::durability::{History, Purpose};
@@ -43,7 +44,7 @@ fn server(cx: &mut Context<'_>, out: &mut Report) {
     out.field("server_time_usec", server.now_us);
     out.field("uptime_in_seconds", uptime_secs);
     out.field("uptime_in_days", uptime_secs / (24 * 60 * 60));
-    if let Ok(path) = std::env::current_exe() {
+    if let Some(path) = system::executable() {
         out.field("executable", path.display());
     }
     out.field("config_file", server.config.file.clone().unwrap_or_default().display());
@@ -77,17 +78,17 @@ fn memory(cx: &mut Context<'_>, out: &mut Report) {
         out.size("used_memory_rss", bytes);
     }
     out.size("used_memory_peak", memory.peak_bytes);
-    out.field("used_memory_peak_perc", format_args!("{:.2}%", memory.percent_of_peak()));
+    out.field("used_memory_peak_perc", format_args!("{}%", Hundredths(memory.percent_of_peak())));
     out.field("used_memory_overhead", memory.overhead_bytes());
     out.field("used_memory_startup", cx.server.startup_bytes);
     out.field("used_memory_dataset", memory.item_bytes);
-    out.field("used_memory_dataset_perc", format_args!("{:.2}%", memory.dataset_percent()));
+    out.field("used_memory_dataset_perc", format_args!("{}%", Hundredths(memory.dataset_percent())));
     out.size("total_system_memory", system::physical_memory_bytes());
     script_memory(cx, out);
     out.size("maxmemory", cx.server.config.maxmemory as usize);
     out.field("maxmemory_policy", cx.server.config.policy_name());
     if let Some((ratio, bytes)) = memory.fragmentation() {
-        out.field("mem_fragmentation_ratio", format_args!("{ratio:.2}"));
+        out.field("mem_fragmentation_ratio", Hundredths(ratio));
         out.field("mem_fragmentation_bytes", bytes);
     }
     out.field("mem_not_counted_for_evict", memory.used_bytes - cx.store.memory_bytes());
@@ -167,7 +168,7 @@ fn persistence(cx: &mut Context<'_>, out: &mut Report) {
 fn stats(cx: &mut Context<'_>, out: &mut Report) {
     let (stats, store) = (&cx.server.stats, cx.store.stats());
     let rates = stats.rates(cx.server.now_ms());
-    let kilobytes = |bytes: u64| format!("{:.2}", bytes as f64 / 1024.0);
+    let kilobytes = |bytes: u64| Hundredths(bytes as f64 / 1024.0);
     out.field("total_connections_received", stats.connections_received);
     out.field("total_commands_processed", stats.totals().commands);
     out.field("instantaneous_ops_per_sec", rates.commands);
@@ -235,11 +236,11 @@ fn command_stats(cx: &mut Context<'_>, out: &mut Report) {
         if calls + rejected > 0 {
             // Refusals take time too, but without a call there is nothing to charge it to.
             let us = if calls > 0 { cx.server.stopwatch.micros(ticks) } else { 0 };
-            let mean_us = us as f64 / calls.max(1) as f64;
+            let mean_us = Hundredths(us as f64 / calls.max(1) as f64);
             out.field(
                 format_args!("cmdstat_{}", command.name),
                 format_args!(
-                    "calls={calls},usec={us},usec_per_call={mean_us:.2},rejected_calls={rejected},\
+                    "calls={calls},usec={us},usec_per_call={mean_us},rejected_calls={rejected},\
                      failed_calls={failed}"
                 ),
             );
