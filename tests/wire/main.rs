@@ -10,6 +10,8 @@ mod eviction;
 mod expiry;
 mod inspect;
 mod lifecycle;
+#[cfg(target_os = "linux")]
+mod limits;
 mod listeners;
 mod memcached;
 mod migrate;

@@ -3,12 +3,28 @@
 use std::fs;
 use std::time::Duration;
 
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
 use crate::Process;
 
 impl Process {
     /// The most memory that was ever resident.
     pub fn peak_resident_bytes(&self) -> usize {
         self.status_bytes("VmHWM:")
+    }
+
+    pub fn resident_bytes(&self) -> usize {
+        self.status_bytes("VmRSS:")
+    }
+
+    pub fn descriptor_count(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
+    }
+
+    /// Makes the system refuse it more writable memory than this, touched or not.
+    pub fn limit_memory(&self, bytes: usize) {
+        let limit = Rlimit { current: Some(bytes as u64), maximum: Some(bytes as u64) };
+        prlimit(Pid::from_raw(self.id() as i32), Resource::Data, limit).unwrap();
     }
 
     /// Mapped memory, touched or not.
