@@ -1,5 +1,6 @@
 //! The list of a log's files, in Redis's format.
 
+use std::collections::HashSet;
 use std::fmt::Write as _;
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -27,13 +28,13 @@ impl Manifest {
     pub fn read(disk: &dyn Disk, path: &Path) -> Result<Self, Error> {
         let mut text = Vec::new();
         FileReader::whole(disk.open(path, Access::Read)?).take(MAX_MANIFEST_BYTES).read_to_end(&mut text)?;
-        let (mut manifest, mut offset) = (Self::default(), 0);
+        let (mut manifest, mut names, mut offset) = (Self::default(), HashSet::new(), 0);
         let damaged = |offset, reason| Error::Damaged { path: path.into(), offset, reason };
         if text.len() as u64 == MAX_MANIFEST_BYTES {
             return Err(damaged(0, "this is too long for a manifest"));
         }
         for line in text.split_inclusive(|&byte| byte == b'\n') {
-            manifest.add_line(line.trim_ascii()).map_err(|reason| damaged(offset, reason))?;
+            manifest.add_line(line.trim_ascii(), &mut names).map_err(|reason| damaged(offset, reason))?;
             offset += line.len() as u64;
         }
         if manifest.files().next().is_none() {
@@ -42,7 +43,7 @@ impl Manifest {
         Ok(manifest)
     }
 
-    fn add_line(&mut self, line: &[u8]) -> Result<(), &'static str> {
+    fn add_line(&mut self, line: &[u8], names: &mut HashSet<String>) -> Result<(), &'static str> {
         const MALFORMED: &str = "a manifest line must read: file NAME seq NUMBER type b|i|h";
         if line.is_empty() || line.starts_with(b"#") {
             return Ok(());
@@ -60,6 +61,7 @@ impl Manifest {
         }
         match field("type")? {
             "h" => {}
+            "b" | "i" if !names.insert(file.name.clone()) => return Err("the manifest lists a file twice"),
             "b" if self.base.is_some() => return Err("the manifest lists a second base"),
             "b" => self.base = Some(file),
             "i" if self.increments.last().is_some_and(|last| last.sequence >= sequence) => {

@@ -75,8 +75,15 @@ fn a_lost_or_shortened_manifest_does_not_make_litter_of_data() {
 
 #[test]
 fn a_bad_manifest_line_is_refused_with_its_offset() {
-    for line in ["file ../x seq 2 type i", "file x seq 1 type i", "file x seq 2", "file x seq 2 type", "\0\0"]
-    {
+    for line in [
+        "file ../x seq 2 type i",
+        "file x seq 1 type i",
+        "file a seq 2 type i",
+        "file a seq 2 type b",
+        "file x seq 2",
+        "file x seq 2 type",
+        "\0\0",
+    ] {
         let disk = new_disk(0);
         disk.put(MANIFEST, format!("file a seq 1 type i\r\n{line}\n").as_bytes());
         assert!(matches!(replay(&disk), Err(Error::Damaged { offset: 21, .. })), "{line}");
