@@ -218,3 +218,11 @@ pub fn replies(output: &[u8]) -> Vec<Reply> {
     };
     std::iter::from_fn(|| (!rest.is_empty()).then(|| read(&mut rest))).collect()
 }
+
+#[test]
+#[should_panic = "the replay gives other data"]
+fn a_write_that_is_not_logged_shows() {
+    let mut rig = Rig::new(config());
+    rig.run(&crate::requests("EVAL 'redis.set_repl(redis.REPL_NONE) redis.call(unpack(ARGV))' 0 SET a 1"));
+    rig.check_replay(None);
+}
