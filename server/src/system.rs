@@ -121,7 +121,11 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 #[cfg(target_os = "linux")]
 // SAFETY: the allocator declares this symbol as a pointer to a C string, for the program to define.
 #[unsafe(export_name = "_rjem_malloc_conf")]
-static ALLOCATOR_OPTIONS: Option<&u8> = c"narenas:1,dirty_decay_ms:1000".to_bytes_with_nul().first();
+static ALLOCATOR_OPTIONS: Option<&u8> = OPTIONS_TEXT.to_bytes_with_nul().first();
+
+/// `cache_oblivious` would start each large value at a random offset, which costs up to a page more.
+#[cfg(target_os = "linux")]
+const OPTIONS_TEXT: &CStr = c"narenas:1,dirty_decay_ms:1000,cache_oblivious:false";
 
 /// That thread returns freed pages within a second, so the loop never does. It must not precede a [`fork`].
 pub fn start_allocator_thread() {

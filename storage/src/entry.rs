@@ -303,7 +303,7 @@ impl<'a> Entry<'a> {
 
     /// Drops any old value, and returns room for a payload of `len` bytes. A tag is kept if the deadline is.
     #[inline(always)]
-    fn replace(&mut self, kind: Kind, len: usize, expiry: Expiry) -> &mut [u8] {
+    pub(crate) fn replace(&mut self, kind: Kind, len: usize, expiry: Expiry) -> &mut [u8] {
         self.begin_change();
         self.forget_field_deadlines();
         let old_ms = self.deadline_ms();

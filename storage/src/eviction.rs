@@ -93,6 +93,18 @@ impl Keyspace {
         }
     }
 
+    /// Nothing counts the keys that rules spare, so with such rules this goes by a sample.
+    fn estimate_victims(&self, common: &Common) -> usize {
+        const SAMPLE_LEN: usize = 256;
+        if !common.settings.rules.spares_any() {
+            return self.evictable(common.settings.policy);
+        }
+        let mut rng = common.rng.clone();
+        let sample = std::iter::from_fn(|| self.index.random(&mut rng)).take(SAMPLE_LEN);
+        let victims = sample.filter_map(|handle| rank(self.contents.item_at(handle), common)).count();
+        self.index.len() * victims / SAMPLE_LEN
+    }
+
     /// Adds items to `sampled`, of which about `count` may be evicted, and starts fetching them.
     fn sample(&mut self, count: usize, sampled: &mut Vec<Handle>, common: &mut Common) {
         let (keys, evictable) = (self.index.len(), self.evictable(common.settings.policy));
@@ -131,6 +143,17 @@ impl Store {
     pub fn can_evict(&self) -> bool {
         !(self.common.keeps_all_keys || self.has_only_spared_keys())
             && self.keyspaces.iter().any(|keyspace| keyspace.evictable(self.common.settings.policy) > 0)
+    }
+
+    /// Whether `bytes` more would fit under the limit, after eviction if need be. Where only some keys may go,
+    /// they are taken to be of average size.
+    pub fn could_make_room(&self, bytes: usize) -> bool {
+        let lacking_bytes = (self.memory_bytes() + bytes).saturating_sub(self.settings().memory_limit_bytes);
+        let evictable_bytes = self.keyspaces.iter().map(|keyspace| {
+            let key_bytes = keyspace.memory_bytes().checked_div(keyspace.index.len()).unwrap_or(0);
+            key_bytes * keyspace.estimate_victims(&self.common)
+        });
+        lacking_bytes == 0 || lacking_bytes <= evictable_bytes.sum()
     }
 
     /// Comes before a write of about `write_bytes`. It evicts for a bounded time, leaving any further excess

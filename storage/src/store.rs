@@ -227,17 +227,6 @@ impl Store {
         self.other_memory_bytes + self.keyspace().memory_bytes()
     }
 
-    /// Whether `bytes` more would fit under the limit, after eviction if need be. Where only keys with
-    /// deadlines may go, they are taken to be of average size.
-    pub fn could_make_room(&self, bytes: usize) -> bool {
-        let lacking_bytes = (self.memory_bytes() + bytes).saturating_sub(self.settings().memory_limit_bytes);
-        let evictable_bytes = self.keyspaces.iter().map(|keyspace| {
-            let key_bytes = keyspace.memory_bytes().checked_div(keyspace.index.len()).unwrap_or(0);
-            key_bytes * keyspace.evictable(self.settings().policy)
-        });
-        lacking_bytes == 0 || lacking_bytes <= evictable_bytes.sum()
-    }
-
     /// The bytes that compaction could return to the system.
     #[inline]
     pub fn slack_bytes(&self) -> usize {

@@ -7,10 +7,11 @@
 //! └──────────────────────────────────────┴────────┴────────┘
 //! ```
 
+use crate::element::parse_int;
 use crate::entry::Entry;
 use crate::item::Item;
 use crate::key::Key;
-use crate::layout::{self, TAG_LEN_BITS};
+use crate::layout::{self, Kind, MAX_PAYLOAD_BYTES, TAG_LEN_BITS};
 use crate::store::{Common, Store};
 
 const CAS_BYTES: usize = 8;
@@ -103,6 +104,21 @@ impl Entry<'_> {
         let chunk = self.keyspace.contents.slab.bytes_mut(place.chunk);
         layout::set_has_tag(chunk, len > 0);
         chunk[old.start..][..len].copy_from_slice(&bytes[..len]);
+    }
+
+    /// As [`Self::set_string`] and then [`Self::set_tag`], but text is laid out once, with room for its tag.
+    #[inline]
+    pub fn set_tagged_string(&mut self, bytes: &[u8], deadline_ms: Option<i64>, tag: Tag) {
+        if bytes.len() > MAX_PAYLOAD_BYTES || parse_int(bytes).is_some() {
+            self.set_string(bytes, deadline_ms.into());
+            return self.set_tag(tag);
+        }
+        let (encoded, tag_len) = tag.encode();
+        let room = self.replace(Kind::String, tag_len + bytes.len(), deadline_ms.into());
+        room[..tag_len].copy_from_slice(&encoded[..tag_len]);
+        room[tag_len..].copy_from_slice(bytes);
+        let chunk = self.place.expect("the key exists").chunk;
+        layout::set_has_tag(self.keyspace.contents.slab.bytes_mut(chunk), tag_len > 0);
     }
 
     /// The tag of a string that exists, which gets a CAS token if it has none.

@@ -217,3 +217,17 @@ fn loadchunk_checks_what_it_is_given() {
     let text = text.replace("$H", header).replace("$B", &r"\xff".repeat(64));
     transcript(&text.replace("$7", &r"\x00".repeat(7)).replace("$3", &r"\x00".repeat(3)));
 }
+
+#[test]
+fn spared_keys_make_no_room_for_a_filter() {
+    transcript(
+        r#"
+        CONFIG SET maxmemory 4mb maxmemory-policy allkeys-lru
+        KEYRULE SET queue: evict no
+        SETRANGE queue:1 2500000 x
+        BF.RESERVE f 0.01 2000000      => -OOM ...
+        KEYRULE DEL queue:
+        BF.RESERVE f 0.01 2000000      => +OK
+    "#,
+    );
+}

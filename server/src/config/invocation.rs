@@ -95,10 +95,7 @@ impl Invocation {
             let text = read_text(std::io::stdin()).map_err(|error| ConfigError::io(SOURCE, &error))?;
             loader.load_text(SOURCE, &text)?;
         }
-        for mut option in options {
-            if is_bare_save(&option) {
-                option.push(Vec::new());
-            }
+        for option in options {
             let place = format!("option --{}", leading_name(&option[0]));
             loader.apply(&option[0], &option[1..]).map_err(|problem| ConfigError::new(place, problem))?;
         }

@@ -123,6 +123,7 @@ impl Loader {
         let words = match (&directive.syntax, args) {
             (Syntax::Words(_), [list]) => split_words(list).map_err(|error| error.to_string())?,
             (Syntax::Words(_), [_, ..]) | (_, [_]) => args.to_vec(),
+            (_, []) if directive.name() == "save" => Vec::new(),
             _ => return Err(WRONG_COUNT.into()),
         };
         let mut value = words.join(&b' ');

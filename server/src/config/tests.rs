@@ -108,6 +108,11 @@ fn reads_files_as_people_save_them() {
 }
 
 #[test]
+fn a_bare_save_line_clears_the_save_points() {
+    assert_eq!(value(&Folder::new().load("save 1 1\nsave").unwrap(), "save"), "");
+}
+
+#[test]
 fn a_bad_line_is_named_with_its_cause_and_without_its_password() {
     for (line, problem) in [
         ("maxmemroy 1gb", "unknown directive 'maxmemroy'; did you mean 'maxmemory'?"),

@@ -7,7 +7,7 @@
 use bytes::Bytes;
 use slabline_protocol::Reply;
 use slabline_protocol::memcached::unsigned;
-use slabline_storage::{Expiry, Item, Key, Str, Tag};
+use slabline_storage::{Entry, Expiry, Item, Key, Str, Tag};
 
 use crate::commands::{Fate, TimeUnit};
 use crate::engine::{Context, Lease};
@@ -131,10 +131,17 @@ pub enum Absence {
 pub fn put(cx: &mut Context<'_>, key: Key<'_>, value: &[u8], deadline_ms: Option<i64>, tag: Tag) {
     let fate = fate(cx, deadline_ms);
     let mut entry = cx.store.entry(key);
-    if fate.store(cx.source, &mut entry, value) {
-        if tag != Tag::default() {
-            entry.set_tag(tag);
-        }
+    let has_changed = if tag == Tag::default() {
+        fate.store(cx.source, &mut entry, value)
+    } else if fate != Fate::Deleted && value.len() <= Entry::MAX_SHORT_STRING_BYTES {
+        entry.set_tagged_string(value, deadline_ms, tag);
+        true
+    } else {
+        let has_changed = fate.store(cx.source, &mut entry, value);
+        entry.set_tag(tag);
+        has_changed
+    };
+    if has_changed {
         fate.log_stored(cx, key, value);
         if cx.is_logging() && tag.to_stored() != 0 && fate != Fate::Deleted {
             cx.log_tag(key, tag);
