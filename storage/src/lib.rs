@@ -5,6 +5,7 @@
 
 mod bloom;
 mod collections;
+mod databases;
 mod element;
 mod entry;
 mod eviction;
@@ -20,8 +21,10 @@ mod largest;
 mod layout;
 mod linear;
 mod listing;
+mod lookup;
 mod maintenance;
 mod memory;
+mod prefetching;
 mod rules;
 mod settings;
 mod snapshot;

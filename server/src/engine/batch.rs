@@ -152,13 +152,8 @@ impl<'a> Requests<'a> {
                 }
             };
             position += len;
+            self.push(command, first, len, position);
             let request = &self.args[first..];
-            let is_brief =
-                len <= BRIEF_REQUEST_BYTES && command.is_some_and(|command| command.is(FAST | BRIEF));
-            self.requests.push(Request { command, args: first..self.args.len(), end: position, is_brief });
-            if self.hashes.len() < self.args.len() {
-                self.hashes.resize(self.args.len() + BATCH_LEN, KeyHash::default());
-            }
             match command {
                 Some(command @ &Command { only_key: Some(at), .. }) if at < request.len() => {
                     let member = command.member_position(request.len());
@@ -174,6 +169,16 @@ impl<'a> Requests<'a> {
         // A request with quotes has not been looked at.
         let has_script = categories & category::SCRIPTING != 0 || matches!(next, Next::Quoted { .. });
         Batch { requests: start..self.requests.len(), next, has_script }
+    }
+
+    /// Adds a request of `len` bytes that ends at `end`. Its arguments are those from `first` on.
+    #[inline(always)]
+    fn push(&mut self, command: Option<&'static Command>, first: usize, len: usize, end: usize) {
+        let is_brief = len <= BRIEF_REQUEST_BYTES && command.is_some_and(|command| command.is(FAST | BRIEF));
+        self.requests.push(Request { command, args: first..self.args.len(), end, is_brief });
+        if self.hashes.len() < self.args.len() {
+            self.hashes.resize(self.args.len() + BATCH_LEN, KeyHash::default());
+        }
     }
 
     /// For the key at this position in `args`.

@@ -6,6 +6,8 @@ mod blocking;
 mod changes;
 mod client;
 mod clients;
+mod configuring;
+mod connecting;
 mod context;
 mod dispatch;
 mod effects;
@@ -32,10 +34,16 @@ mod tracking;
 mod transaction;
 mod turn;
 
+use std::sync::Arc;
+
+use slabline_persistence::disk::Disk;
+use slabline_storage::Store;
+
 pub use admission::{Busy, Gates, LOADING};
 pub use blocking::Wait;
 pub use client::{Client, Mode, Peer, Service, Session};
 pub use clients::{ClientKey, Clients};
+pub use connecting::TOO_MANY_CLIENTS;
 pub use context::{Context, ReplyStored, Source};
 pub use effects::Effects;
 pub use input::Input;
@@ -43,7 +51,6 @@ pub use leases::Lease;
 pub use long_reply::{ReplyLater, Task};
 pub use pubsub::Topic;
 pub use replay::Replayer;
-use slabline_storage::{PackedLimits, Settings, Store};
 use slowlog::Slowlog;
 use stats::Stats;
 pub(crate) use tasks::elapses;
@@ -56,9 +63,6 @@ use crate::net::Listeners;
 use crate::replication::Replication;
 use crate::scripting::Scripting;
 use crate::stopwatch::Stopwatch;
-use crate::system;
-use slabline_persistence::disk::Disk;
-use std::sync::Arc;
 
 /// The store and the server at work. It only borrows them, so that a long script can let the loop in again.
 pub struct Engine<'a> {
@@ -216,124 +220,8 @@ impl Server {
         }
     }
 
-    /// Admits a connection, or gives the error to send before closing it.
-    pub fn connect(&mut self, peer: Peer) -> Result<ClientKey, &'static str> {
-        let Self { config, clients, stats, .. } = self;
-        let refusal = if clients.len() >= config.maxclients {
-            Some(TOO_MANY_CLIENTS)
-        } else {
-            (config.protected_mode && config.users.default_user().takes_any_password() && !peer.is_local)
-                .then_some(PROTECTED)
-        };
-        if let Some(refusal) = refusal {
-            stats.rejected_connections += 1;
-            return Err(refusal);
-        }
-        stats.connections_received += 1;
-        Ok(clients.add(peer, &config.users, self.now_us / 1000))
-    }
-
-    /// Adds a connection that this server has made itself, which no limit refuses.
-    pub fn add_connection(&mut self, peer: Peer) -> ClientKey {
-        self.clients.add(peer, &self.config.users, self.now_us / 1000)
-    }
-
-    /// Keeps a connection just until it can be told why it is refused.
-    pub fn connect_to_refuse(&mut self, peer: Peer, refusal: &str) -> ClientKey {
-        let key = self.add_connection(peer);
-        if let Some(client) = self.clients.get_mut(key) {
-            client.session.mode |= Mode::CLOSING;
-            client.reply.raw(refusal.as_bytes());
-        }
-        key
-    }
-
-    /// Forgets a client that was checked out.
-    pub fn disconnect(&mut self, mut client: Box<Client>, store: &mut Store) {
-        self.forget_blocked(&mut client.session, store);
-        self.unwatch(&mut client.session, store);
-        self.stop_monitoring(&mut client.session);
-        self.unsubscribe_all(&mut client.session, store);
-        self.forget_tracker(&mut client.session, store);
-        self.postponed.retain(|&key| key != client.session.key);
-        self.durability.forget_client(client.session.key);
-        self.forget_link(client.session.key);
-        self.clients.remove(&client);
-        let bytes = if client.reply.has_deferred() { usize::MAX } else { client.memory_bytes() };
-        store.reclaimer().discard_buffer(client, bytes);
-    }
-}
-
-pub const TOO_MANY_CLIENTS: &str = "-ERR max number of clients reached\r\n";
-
-const PROTECTED: &str = "-DENIED Slabline is running in protected mode: it has no password, so it serves only \
-    connections from its own machine. Set a password with 'requirepass', or, on a network that you trust, set \
-    'protected-mode no'. Either works in the config file, on the command line, or by CONFIG SET from this machine.\r\n";
-
-impl Server {
     #[inline]
     pub fn now_ms(&self) -> i64 {
         self.now_us / 1000
-    }
-
-    /// Switches to a changed config. On an error, which is `CONFIG SET`'s reply, the old one stays.
-    pub fn reconfigure(&mut self, config: Config, store: &mut Store) -> Result<(), String> {
-        if config.maxclients > self.config.maxclients {
-            let possible = system::allow_clients(config.maxclients);
-            if possible < config.maxclients {
-                let reason = format!(
-                    "The operating system is not able to handle the specified number of clients, try with {possible}"
-                );
-                return Err(crate::config::set_failure("maxclients", &reason));
-            }
-        }
-        self.durability.prepare_for(&self.config, &config)?;
-        if let Some(listeners) = &mut self.listeners {
-            listeners.rebind(&self.config, &config)?;
-        }
-        self.config = config;
-        self.apply_config(store);
-        Ok(())
-    }
-
-    pub fn apply_config(&mut self, store: &mut Store) {
-        let config = &self.config;
-        store.configure(Settings {
-            memory_limit_bytes: if config.maxmemory == 0 || self.replication.is_replica() {
-                usize::MAX
-            } else {
-                config.maxmemory as usize
-            },
-            policy: config.maxmemory_policy,
-            eviction_samples: config.maxmemory_samples,
-            lfu_log_factor: config.lfu_log_factor,
-            lfu_decay_minutes: config.lfu_decay_minutes,
-            packed: PackedLimits {
-                hash_entries: config.hash_max_listpack_entries,
-                hash_value_bytes: config.hash_max_listpack_value,
-                set_ints: config.set_max_intset_entries,
-                set_entries: config.set_max_listpack_entries,
-                set_value_bytes: config.set_max_listpack_value,
-                sorted_set_entries: config.zset_max_listpack_entries,
-                sorted_set_value_bytes: config.zset_max_listpack_value,
-                list_size: config.list_max_listpack_size,
-            },
-            rules: Arc::clone(&config.key_rules),
-        });
-        self.limited_flags = if config.key_rules.has_limits() { crate::table::flags::WRITE } else { 0 };
-        let slower_than_us = u64::try_from(config.slowlog_log_slower_than_us);
-        self.slow_ticks = slower_than_us.map_or(u64::MAX, |us| self.stopwatch.ticks_in(us));
-        self.slowlog.set_max_len(config.slowlog_max_len);
-        // Without a budget, one request that names a value many times could exhaust the machine.
-        let default_budget =
-            || (system::physical_memory_bytes() / 4).max(2 * config.client_query_buffer_limit);
-        self.clients
-            .set_budget(config.client_memory_budget().map_or_else(default_budget, |bytes| bytes as usize));
-        self.renew_output_limits();
-        self.notifications.configure(&self.config.notify_keyspace_events);
-        self.update_listeners(store);
-        self.apply_latency_threshold();
-        self.update_replication_gates();
-        crate::logging::configure(&self.config);
     }
 }

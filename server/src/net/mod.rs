@@ -1,5 +1,6 @@
 //! The event loop. It moves bytes between sockets and the engine, and gives the engine the time.
 
+mod accepting;
 mod connection;
 mod listeners;
 mod outgoing;
@@ -12,14 +13,11 @@ mod transport;
 use std::collections::VecDeque;
 use std::error::Error;
 use std::io::{self, ErrorKind};
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use connection::{Connection, Next, Spares};
-use listeners::Accepted;
 pub use listeners::Listeners;
-use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 pub use outgoing::socket_towards;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
@@ -27,12 +25,10 @@ use signal_hook_mio::v1_0::Signals;
 use slabline_persistence::disk::LocalDisk;
 use slabline_storage::Store;
 use socket2::Socket;
-use transport::Transport;
 
 use crate::config::Config;
 use crate::durability::Shutdown;
-use crate::engine::{ClientKey, Engine, Mode, Peer, Progress, Server, Service, Sockets, TOO_MANY_CLIENTS};
-use crate::memcached::reword_refusal;
+use crate::engine::{ClientKey, Engine, Mode, Progress, Server, Sockets};
 use crate::process::Supervisor;
 use crate::system::unix_time_us;
 
@@ -47,9 +43,6 @@ const GROUP_INPUT_BYTES: usize = 2048;
 
 /// What TLS handshakes may take of a turn, once the first has had its step.
 const HANDSHAKES_US: u64 = 250;
-
-const ACCEPTS_PER_TURN: usize = 64;
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct EventLoop {
     store: Store,
@@ -365,56 +358,4 @@ impl Network {
         }
         server.clients.check_in(client);
     }
-
-    fn accept(&mut self, server: &mut Server) {
-        for _ in 0..ACCEPTS_PER_TURN {
-            let Some(listeners) = server.listeners.as_mut().filter(|_| self.accept_in.is_some()) else {
-                return;
-            };
-            self.accept_in = Some(Duration::ZERO);
-            match listeners.accept(&server.config) {
-                Accepted::Client(transport, peer) => self.admit(transport, peer, server),
-                Accepted::Surplus(socket) => {
-                    server.stats.rejected_connections += 1;
-                    refuse(&socket, TOO_MANY_CLIENTS);
-                }
-                Accepted::Failed(error) => {
-                    log::debug!("Cannot accept a connection: {error}");
-                    self.accept_in = Some(ACCEPT_RETRY);
-                    return;
-                }
-                Accepted::Nobody => self.accept_in = None,
-            }
-        }
-    }
-
-    fn admit(&mut self, transport: Transport, peer: Peer, server: &mut Server) {
-        let over_tls = (peer.service == Service::Tls).then(|| peer.clone());
-        let is_memcached = peer.service == Service::Memcached;
-        let key = match (server.connect(peer), over_tls) {
-            (Ok(key), _) => key,
-            (Err(refusal), _) if is_memcached => return refuse(&transport.socket, &reword_refusal(refusal)),
-            (Err(refusal), None) => return refuse(&transport.socket, refusal),
-            (Err(TOO_MANY_CLIENTS), Some(_)) => return,
-            (Err(refusal), Some(peer)) => server.connect_to_refuse(peer, refusal),
-        };
-        self.watch(key, transport, server);
-    }
-
-    fn watch(&mut self, key: ClientKey, transport: Transport, server: &mut Server) {
-        let interest = Interest::READABLE | Interest::WRITABLE;
-        if let Err(error) =
-            self.poll.registry().register(&mut SourceFd(&transport.socket.as_raw_fd()), Token(key), interest)
-        {
-            log::warn!("Cannot watch a new connection: {error}");
-            server.clients.kill(key);
-        }
-        self.connections.resize_with(self.connections.len().max(key + 1), || None);
-        self.connections[key] = Some(Connection::new(transport));
-    }
-}
-
-/// A new socket's buffer is empty, so this cannot block; and if it fails the client has gone already.
-fn refuse(socket: &Socket, error: &str) {
-    _ = socket.send(error.as_bytes());
 }

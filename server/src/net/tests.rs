@@ -6,7 +6,9 @@ use std::thread;
 use slabline_test_support::tls::Authority;
 use slabline_test_support::{Client, Port};
 
+use super::transport::Transport;
 use super::*;
+use crate::engine::{Peer, Service};
 
 #[test]
 fn protected_mode_refuses_a_tls_client_inside_tls_and_runs_nothing() {

@@ -2,12 +2,11 @@
 
 use slabline_protocol::Limits;
 use slabline_protocol::memcached::{Framed, TOO_LARGE, UNKNOWN, parse_request};
-use slabline_storage::{KeyHash, Store};
+use slabline_storage::Store;
 
-use super::{BATCH_LEN, BRIEF_REQUEST_BYTES, Batch, Next, Request, Requests};
+use super::{BATCH_LEN, Batch, Next, Requests};
 use crate::engine::Context;
 use crate::memcached::{self, ROWS};
-use crate::table::flags::{BRIEF, FAST};
 use crate::table::{Command, Table};
 
 /// A request whose key came in base64, so that its arguments cannot borrow the input. It runs by itself.
@@ -88,12 +87,7 @@ impl<'a> Requests<'a> {
                 self.args.push(if noreply { b"" } else { error.as_bytes() });
             }
             let command = found.ok().map(|(command, _)| command);
-            let is_brief =
-                len <= BRIEF_REQUEST_BYTES && command.is_some_and(|command| command.is(FAST | BRIEF));
-            self.requests.push(Request { command, args: first..self.args.len(), end: position, is_brief });
-            if self.hashes.len() < self.args.len() {
-                self.hashes.resize(self.args.len() + BATCH_LEN, KeyHash::default());
-            }
+            self.push(command, first, len, position);
             match command {
                 Some(&Command { only_key: Some(at), .. }) => self.prefetch_bucket(first + at, store),
                 Some(command) => self.prefetch_buckets(command, first, store),

@@ -1,4 +1,8 @@
-//! What the server asks of the operating system, other than sockets and files.
+//! What the server asks of the operating system, other than files.
+
+mod allocator;
+mod sockets;
+mod syslog;
 
 use std::ffi::{CStr, CString};
 use std::fs::File;
@@ -11,8 +15,10 @@ use std::ptr::null_mut;
 use std::sync::LazyLock;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub use allocator::{allocated_bytes, allocator_report, purge_allocator, start_allocator_thread};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
-use tikv_jemalloc_ctl::stats_print::{Options, stats_print};
+pub use sockets::{has_hung_up, receive};
+pub use syslog::Syslog;
 
 /// Descriptors kept for listeners, logs and data files.
 const RESERVED_DESCRIPTORS: u64 = 32;
@@ -94,47 +100,6 @@ pub fn executable() -> Option<&'static Path> {
     PATH.as_deref()
 }
 
-/// What the allocator has handed out and not had back.
-pub fn allocated_bytes() -> usize {
-    tikv_jemalloc_ctl::epoch::advance().and_then(|_| tikv_jemalloc_ctl::stats::allocated::read()).unwrap_or(0)
-}
-
-pub fn allocator_report() -> io::Result<Vec<u8>> {
-    let mut report = Vec::new();
-    stats_print(&mut report, Options::default())?;
-    Ok(report)
-}
-
-/// Returns the allocator's free pages to the system. False if it refuses.
-pub fn purge_allocator() -> bool {
-    // Arena 4096 stands for all of them.
-    let name = c"arena.4096.purge";
-    // SAFETY: the name is a C string, and this control neither reads nor writes a value.
-    unsafe { tikv_jemalloc_sys::mallctl(name.as_ptr(), null_mut(), null_mut(), null_mut(), 0) == 0 }
-}
-
-// The sanitizer sees only what the system's allocator hands out.
-#[cfg(not(address_sanitizer))]
-#[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
-
-#[cfg(target_os = "linux")]
-// SAFETY: the allocator declares this symbol as a pointer to a C string, for the program to define.
-#[unsafe(export_name = "_rjem_malloc_conf")]
-static ALLOCATOR_OPTIONS: Option<&u8> = OPTIONS_TEXT.to_bytes_with_nul().first();
-
-/// `cache_oblivious` would start each large value at a random offset, which costs up to a page more.
-#[cfg(target_os = "linux")]
-const OPTIONS_TEXT: &CStr = c"narenas:1,dirty_decay_ms:1000,cache_oblivious:false";
-
-/// That thread returns freed pages within a second, so the loop never does. It must not precede a [`fork`].
-pub fn start_allocator_thread() {
-    #[cfg(target_os = "linux")]
-    if let Err(error) = tikv_jemalloc_ctl::background_thread::write(true) {
-        log::warn!("Cannot start the allocator's thread: {error}");
-    }
-}
-
 /// Returns the child's id in the parent, and `None` in the child. Other threads would not live on there,
 /// nor release their locks, so this is for start-up only.
 pub(crate) fn fork() -> io::Result<Option<Pid>> {
@@ -153,59 +118,6 @@ pub fn redirect_standard_streams(file: &std::fs::File) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// The system's log, through the C library, which finds it and reconnects.
-pub struct Syslog(());
-
-impl Syslog {
-    pub fn open(ident: &[u8], facility: libc::c_int) -> io::Result<Self> {
-        // SAFETY: the library keeps the name, which ends in a zero and is never freed.
-        unsafe { libc::openlog(CString::new(ident)?.into_raw(), libc::LOG_PID, facility) };
-        Ok(Self(()))
-    }
-
-    pub fn write(&self, priority: libc::c_int, message: &str) -> io::Result<()> {
-        let message = CString::new(message)?;
-        // SAFETY: the format takes one C string, which outlives the call.
-        unsafe { libc::syslog(priority, c"%s".as_ptr(), message.as_ptr()) };
-        Ok(())
-    }
-}
-
-/// Appends up to `len` bytes from a socket to the spare capacity of `buffer`, which is not zeroed first.
-#[inline]
-pub fn receive(socket: impl std::os::fd::AsFd, buffer: &mut Vec<u8>, len: usize) -> std::io::Result<usize> {
-    let ((received, _), _) =
-        rustix::net::recv(socket, &mut buffer.spare_capacity_mut()[..len], rustix::net::RecvFlags::empty())?;
-    let received_len = received.len();
-    // SAFETY: `received` is the start of the spare capacity, and has just been written.
-    unsafe { buffer.set_len(buffer.len() + received_len) };
-    Ok(received_len)
-}
-
-/// Whether the other end has closed its side, even if input that it sent before is still unread.
-pub fn has_hung_up(socket: &socket2::Socket) -> bool {
-    // Elsewhere the end of input shows as POLLHUP, though only to a caller that asks for input.
-    #[cfg(target_os = "linux")]
-    let events = libc::POLLRDHUP;
-    #[cfg(not(target_os = "linux"))]
-    let events = libc::POLLIN;
-    let mut watched = libc::pollfd { fd: socket.as_raw_fd(), events, revents: 0 };
-    // SAFETY: the pointer is to one `pollfd`, which outlives the call.
-    unsafe { libc::poll(&raw mut watched, 1, 0) };
-    watched.revents & !libc::POLLIN != 0
-}
-
-#[cfg(all(test, target_os = "linux"))]
-#[test]
-fn a_hang_up_shows_behind_unread_input() {
-    let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
-    let (ours, theirs) = (socket2::Socket::from(ours), socket2::Socket::from(theirs));
-    theirs.send(b"PING").unwrap();
-    assert!(!has_hung_up(&ours));
-    theirs.shutdown(std::net::Shutdown::Write).unwrap();
-    assert!(has_hung_up(&ours));
 }
 
 #[cfg(all(test, target_os = "linux"))]
