@@ -122,7 +122,7 @@ impl Row {
 
     /// False for a peer that lacks one of the commands.
     fn runs_on(&self, server: &Server) -> Result<bool> {
-        if !server.program.is_peer() {
+        if !server.program.is_peer() || server.program.speaks_memcached {
             return Ok(true);
         }
         let names = self.script_for(server).split(" ; ").filter_map(|step| step.split(' ').next());

@@ -135,7 +135,8 @@ impl Output {
         if self.open_len + len <= FULL_BUFFER_BYTES {
             return self.open.resize((self.open_len + len).next_power_of_two(), 0);
         }
-        let mut full = mem::replace(&mut self.open, vec![0; len.max(FULL_BUFFER_BYTES)]);
+        // Not zeros, for which the allocator would give its pages back and take a fault on each.
+        let mut full = mem::replace(&mut self.open, vec![b' '; len.max(FULL_BUFFER_BYTES)]);
         full.truncate(mem::take(&mut self.open_len));
         self.enqueue(Segment::Owned(full));
     }

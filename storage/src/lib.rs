@@ -52,6 +52,7 @@ pub use listing::ListingToken;
 pub use maintenance::Load;
 pub use memory::{Blob, ClassSummary, Reclaimer};
 pub use memory::{give_way, run_in_background, unshared_bytes};
+pub use prefetching::Member;
 pub use rules::{KeyRule, KeyRules};
 pub use settings::{EvictionPolicy, PackedLimits, Settings};
 pub use snapshot::SavedItems;

@@ -154,7 +154,8 @@ impl User {
 /// All users. One of them is always the default user.
 #[derive(Clone)]
 pub struct Users {
-    by_name: BTreeMap<Box<[u8]>, Arc<User>>,
+    /// Shared, since every change to the config copies it.
+    by_name: Arc<BTreeMap<Box<[u8]>, Arc<User>>>,
     default: Arc<User>,
 }
 
@@ -163,7 +164,7 @@ impl Default for Users {
         let rules: [&[u8]; 4] = [b"on", b"nopass", b"~*", b"+@all"];
         let default =
             Arc::new(User::new(DEFAULT_USER, true).with_rules(&rules, true).expect("they are valid"));
-        Self { by_name: [(DEFAULT_USER.into(), default.clone())].into(), default }
+        Self { by_name: Arc::new([(DEFAULT_USER.into(), default.clone())].into()), default }
     }
 }
 
@@ -192,12 +193,12 @@ impl Users {
         if *user.name == *DEFAULT_USER {
             self.default = user.clone();
         }
-        self.by_name.insert(user.name.clone(), user);
+        Arc::make_mut(&mut self.by_name).insert(user.name.clone(), user);
     }
 
     /// False if there is no such user, or it is the default one.
     pub fn remove(&mut self, name: &[u8]) -> bool {
-        name != DEFAULT_USER && self.by_name.remove(name).is_some()
+        name != DEFAULT_USER && Arc::make_mut(&mut self.by_name).remove(name).is_some()
     }
 
     /// What `requirepass` does. An empty password means that none is needed.

@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use slabline_protocol::Reply;
-use slabline_storage::{Filter, FilterSpec, Store, parse_int};
+use slabline_storage::{Filter, FilterSpec, Member, Store, parse_int};
 
 use super::prelude::*;
 use crate::decimal::parse_double;
@@ -218,7 +218,11 @@ fn add_all(cx: &mut Context<'_>, key: Key<'_>, items: Args<'_>, spec: Option<Fil
 #[inline]
 fn prefetch_from(store: &Store, key: Key<'_>, items: &[&[u8]], position: usize) {
     if position.is_multiple_of(PREFETCHED_ITEMS) {
-        store.prefetch_members(items[position..].iter().take(PREFETCHED_ITEMS).map(|item| (key, *item)));
+        store.prefetch_members(items[position..].iter().take(PREFETCHED_ITEMS).map(|name| Member {
+            key,
+            name,
+            is_written: false,
+        }));
     }
 }
 

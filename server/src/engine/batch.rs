@@ -6,10 +6,10 @@ mod memcached;
 use std::ops::Range;
 
 use slabline_protocol::{Limits, Opening, Parsed, Partial, ProtocolError, parse_request, parse_whole_array};
-use slabline_storage::{Key, KeyHash, Store};
+use slabline_storage::{Key, KeyHash, Member, Store};
 
 use super::{Context, Mode, Server};
-use crate::table::flags::{BRIEF, FAST, category};
+use crate::table::flags::{BRIEF, FAST, WRITE, category};
 use crate::table::{Command, Table};
 
 /// A batch ends at this many requests or keys. More would not stay in the first-level cache.
@@ -38,9 +38,10 @@ pub struct Requests<'a> {
     args: Vec<&'a [u8]>,
     /// By position in `args`.
     hashes: Vec<KeyHash>,
-    /// What is yet to be prefetched: keys, and the positions in `args` of a key and a member of it.
+    /// What is yet to be prefetched: keys, and the positions in `args` of a key and a member of it, with
+    /// whether the command writes.
     key_hashes: Vec<KeyHash>,
-    members: Vec<(usize, usize)>,
+    members: Vec<(usize, usize, bool)>,
 }
 
 /// Some of one client's requests.
@@ -159,7 +160,7 @@ impl<'a> Requests<'a> {
                     let member = command.member_position(request.len());
                     self.prefetch_bucket(first + at, store);
                     if let Some(member) = member {
-                        self.members.push((first + at, first + member));
+                        self.members.push((first + at, first + member, command.is(WRITE)));
                     }
                 }
                 Some(command) if !command.keys.is_empty() => self.prefetch_buckets(command, first, store),
@@ -201,7 +202,9 @@ impl<'a> Requests<'a> {
                 self.hashes[first + at] = hash;
                 self.key_hashes.push(hash);
                 self.members.extend(
-                    command.member_position(request.len()).map(|member| (first + at, first + member)),
+                    command
+                        .member_position(request.len())
+                        .map(|member| (first + at, first + member, command.is(WRITE))),
                 );
             }
         });
@@ -213,8 +216,10 @@ impl<'a> Requests<'a> {
             store.prefetch_items(&self.key_hashes);
         }
         if self.members.len() > 1 {
-            let key = |at: usize| Key::prehashed(self.args[at], self.hashes[at]);
-            store.prefetch_members(self.members.iter().map(|&(at, member)| (key(at), self.args[member])));
+            store.prefetch_members(self.members.iter().map(|&(key_at, name_at, is_written)| {
+                let key = Key::prehashed(self.args[key_at], self.hashes[key_at]);
+                Member { key, name: self.args[name_at], is_written }
+            }));
         }
         self.key_hashes.clear();
         self.members.clear();

@@ -34,9 +34,10 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static ALLOCATOR_OPTIONS: Option<&u8> = OPTIONS_TEXT.to_bytes_with_nul().first();
 
-/// `cache_oblivious` would start each large value at a random offset, which costs up to a page more.
+/// A thread's cache keeps a few buffers of each size up to that of a client's, since those come and go quickly.
 #[cfg(target_os = "linux")]
-const OPTIONS_TEXT: &std::ffi::CStr = c"narenas:1,dirty_decay_ms:1000,cache_oblivious:false";
+const OPTIONS_TEXT: &std::ffi::CStr =
+    c"narenas:1,dirty_decay_ms:1000,tcache_max:131072,tcache_nslots_large:4";
 
 /// That thread returns freed pages within a second, so the loop never does. It must not precede a [`fork`](super::fork).
 pub fn start_allocator_thread() {

@@ -57,9 +57,14 @@ impl Table {
         self.names.len() + self.renamed.len()
     }
 
+    /// Whether every command is there under its own name.
+    pub fn offers_all(&self) -> bool {
+        self.names.len() == self.commands.len()
+    }
+
     /// Whether clients can reach a command or subcommand, by any name.
     pub fn offers(&self, command: &Command) -> bool {
-        if self.names.len() == self.commands.len() {
+        if self.offers_all() {
             return true;
         }
         let parent = command.name.split('|').next().unwrap_or_default();

@@ -21,7 +21,7 @@ use crate::value::Value;
 #[derive(Clone, Default)]
 pub(crate) struct LargeHash {
     pub fields: Table<2>,
-    deadlines: Option<Box<ScoreIndex>>,
+    pub deadlines: Option<Box<ScoreIndex>>,
 }
 
 impl LargeHash {

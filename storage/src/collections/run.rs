@@ -300,6 +300,35 @@ impl<'a> Run<'a> {
         (skipped, rest)
     }
 
+    /// The groups of `arity` elements from the first one that fails `test`, which sees the first two of each.
+    /// All that pass must come first.
+    #[inline(always)]
+    pub fn skip_groups(self, arity: usize, test: impl Fn(Raw<'a>, Raw<'a>) -> bool) -> Self {
+        let (mut rest, mut next) = (self, self);
+        while next.pop_front().zip(next.pop_front()).is_some_and(|(first, second)| test(first, second)) {
+            (2..arity).for_each(|_| _ = next.pop_front());
+            rest = next;
+        }
+        rest
+    }
+
+    /// The same, sought from the end.
+    #[inline(always)]
+    pub fn skip_groups_from_end(self, arity: usize, test: impl Fn(Raw<'a>, Raw<'a>) -> bool) -> Self {
+        let (mut passed, mut earlier) = (self, self);
+        loop {
+            (2..arity).for_each(|_| _ = earlier.pop_back());
+            if earlier.pop_back().zip(earlier.pop_back()).is_none_or(|(second, first)| test(first, second)) {
+                return self.part(Span {
+                    start: passed.span.end,
+                    len: self.len() - passed.len(),
+                    ..self.span
+                });
+            }
+            passed = earlier;
+        }
+    }
+
     /// Takes a group of `arity` elements off the front.
     #[inline(always)]
     pub fn pop_group(&mut self, arity: usize) -> Option<Self> {

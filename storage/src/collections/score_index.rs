@@ -3,12 +3,13 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::run::{Raw, Run, Span};
 use super::table::Table;
 use super::tree::{AtRank, Direction, Elements, Seek, Shape, Tree};
 use crate::element::Element;
-use crate::memory::note_unshared;
-use crate::memory::prefetch_all;
+use crate::memory::{note_unshared, prefetch_all};
 
 /// Removing a longer range leaves the table to be purged in the background.
 const PURGED_AT_ONCE: usize = 256;
@@ -89,7 +90,18 @@ pub fn after_entry(
     let text = member.text();
     Bound {
         by_score: move |other: f64| other.partial_cmp(&score).unwrap_or(Ordering::Equal),
-        by_member: move |other: Element<'_>| *other.text() <= *text,
+        by_member: move |other: Element<'_>| is_at_most(&other.text(), &text),
+    }
+}
+
+/// The first eight bytes mostly settle it, without a call.
+#[inline(always)]
+fn is_at_most(text: &[u8], limit: &[u8]) -> bool {
+    match (text.first_chunk(), limit.first_chunk()) {
+        (Some(&start), Some(&other)) if start != other => {
+            u64::from_be_bytes(start) < u64::from_be_bytes(other)
+        }
+        _ => text <= limit,
     }
 }
 
@@ -119,6 +131,14 @@ pub struct FirstEntry {
     score: f64,
     /// The first eight bytes, padded with zeros.
     member_start: u64,
+}
+
+impl FirstEntry {
+    /// Has no branch, so that several searches can be under way at once.
+    #[inline(always)]
+    fn is_at_most(self, limit: Self) -> bool {
+        (self.score < limit.score) | ((self.score == limit.score) & (self.member_start <= limit.member_start))
+    }
 }
 
 #[derive(Clone, Default)]
@@ -196,6 +216,22 @@ impl ScoreIndex {
     pub fn score(&self, member: Element<'_>) -> Option<f64> {
         let score = score_of(self.table.get(member)?.pair().1);
         self.is_live(member, score).then_some(score)
+    }
+
+    /// Fetches the pages of the tree that hold these members, once their places in the table have been fetched.
+    /// All go down a level at a time, so that their cache misses overlap.
+    pub fn prefetch_pages<'a>(members: impl Iterator<Item = (&'a Self, Element<'a>)>) {
+        let start =
+            |(index, member): (&'a Self, _)| Some((&index.tree, ByScore::key(index.table.get(member)?)));
+        let mut descents: SmallVec<[_; 64]> = members.filter_map(start).collect();
+        while !descents.is_empty() {
+            descents.retain(|(node, entry)| {
+                let Some(children) = node.children() else { return false };
+                *node = &children[children[1..].partition_point(|child| child.key.is_at_most(*entry))];
+                node.prefetch();
+                true
+            });
+        }
     }
 
     /// Whether an entry of the table is in the tree too.

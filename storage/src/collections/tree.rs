@@ -10,6 +10,7 @@ use triomphe::Arc;
 use super::page::Page;
 use super::run::{Run, RunMut, Span, encoded_len};
 use crate::element::Element;
+use crate::memory::prefetch;
 
 const MAX_CHILDREN: usize = 32;
 
@@ -172,9 +173,16 @@ impl<S: Shape> Tree<S> {
 
     #[inline]
     pub fn prefetch(&self) {
-        if let Body::Leaf(page) = &self.body {
-            page.prefetch();
+        match &self.body {
+            Body::Leaf(page) => page.prefetch(),
+            Body::Branch(children) => prefetch(Arc::as_ptr(children)),
         }
+    }
+
+    /// `None` for a leaf.
+    #[inline]
+    pub fn children(&self) -> Option<&[Self]> {
+        if let Body::Branch(children) = &self.body { Some(children) } else { None }
     }
 
     /// The entries, if they are all on one page.

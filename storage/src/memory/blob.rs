@@ -79,9 +79,14 @@ impl Blob {
             if !self.buffer.is_unique() {
                 note_unshared(self.memory_bytes());
             }
-            // Zeroed memory comes untouched from the system, so a sparse bitmap costs nothing to make.
-            let mut buffer = vec![0; new_len.max(old_len)];
-            buffer[..old_len].copy_from_slice(self);
+            let buffer = if new_len <= old_len {
+                self.to_vec()
+            } else {
+                // Zeroed memory comes untouched from the system, so a sparse bitmap costs nothing to make.
+                let mut buffer = vec![0; new_len];
+                buffer[..old_len].copy_from_slice(self);
+                buffer
+            };
             *self = Self { buffer: Arc::new(buffer), range: 0..old_len };
         } else if new_len > old_len {
             let buffer = Arc::make_mut(&mut self.buffer);

@@ -6,9 +6,10 @@ use crate::speed::{Data, Row};
 pub fn rows() -> Vec<Row> {
     let fill = Data { scripts: &["SET key:{key} {value} => +OK"], items: 1, ..Data::EMPTY };
     let (small, large) = (Data { keys: 200_000, ..fill }, Data { keys: 1000, value_bytes: 50_000, ..fill });
-    let mut rows = Vec::from_iter(rows_of(VALUES, " @40 B", small, 64));
+    // First, since later rows leave a faster server with more keys.
+    let mut rows = Vec::from_iter(rows_of(&["KEYS key:0000001* => <array:10>"], "", small, 1));
+    rows.extend(rows_of(VALUES, " @40 B", small, 64));
     rows.extend(rows_of(NAMES, "", small, 64));
-    rows.extend(rows_of(&["KEYS key:0000001* => <array:10>"], "", small, 1));
     rows.extend(rows_of(VALUES, " @50 KB", large, 8));
     rows.extend(rows_of(
         &["LCS key:{key} key:{key#} LEN => <int>"],

@@ -5,6 +5,7 @@ mod info;
 
 use std::sync::LazyLock;
 
+use bytes::Bytes;
 use slabline_protocol::{Reply, Version};
 
 use super::help::help;
@@ -68,7 +69,19 @@ fn encode_infos(version: Version) -> Vec<Vec<u8>> {
     infos
 }
 
+/// Those of the whole table, end to end.
+static ALL_INFOS: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| {
+    let joined =
+        |infos: &[Vec<u8>]| TABLE.commands().iter().flat_map(|command| &infos[command.id]).copied().collect();
+    INFOS.each_ref().map(|infos| joined(infos))
+});
+
 fn describe(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if args.is_empty() && cx.server.config.commands.offers_all() {
+        cx.reply.array(TABLE.commands().len());
+        cx.reply.raw_shared(Bytes::from_static(&ALL_INFOS[usize::from(cx.reply.is_resp3())]));
+        return Ok(());
+    }
     let commands = named(&cx.server.config.commands, args);
     cx.reply.array(commands.len());
     for command in commands {

@@ -1,7 +1,7 @@
 //! Handing pending entries to another consumer.
 
 use slabline_protocol::Reply;
-use slabline_storage::{Direction, Entries, Pending, StreamId};
+use slabline_storage::{Direction, Fields, Pending, StreamId};
 
 use super::consumer::{Member, Visit};
 use super::id::{self, Ids};
@@ -12,6 +12,8 @@ use crate::commands::prelude::*;
 /// `XAUTOCLAIM` looks at up to this many pending entries for each that it may claim.
 const ATTEMPTS_PER_CLAIM: usize = 10;
 const MAX_COUNT: i64 = i64::MAX / 16;
+
+type Claimed<'a> = Vec<(StreamId, Fields<'a>)>;
 
 #[derive(Default)]
 struct Claim {
@@ -39,21 +41,12 @@ impl Claim {
         true
     }
 
-    fn reply(&self, reply: &mut Reply, entries: &Entries, claimed: &[StreamId]) {
-        if self.is_ids_only {
-            return reply_ids(reply, claimed);
-        }
+    fn reply(&self, reply: &mut Reply, claimed: Claimed<'_>) {
         reply.array(claimed.len());
-        claimed
-            .iter()
-            .filter_map(|&id| Some((id, entries.get(id)?)))
-            .for_each(|entry| reply_entry(reply, entry));
+        for (id, fields) in claimed {
+            if self.is_ids_only { reply.bulk(id::text(id)) } else { reply_entry(reply, (id, fields)) }
+        }
     }
-}
-
-fn reply_ids(reply: &mut Reply, ids: &[StreamId]) {
-    reply.array(ids.len());
-    ids.iter().for_each(|&id| reply.bulk(id::text(id)));
 }
 
 fn read_int(args: &mut Args<'_>, what: &str, command: &str) -> Outcome<i64> {
@@ -65,7 +58,7 @@ pub fn xclaim(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     find_group(cx.store, key, member.group, "")?;
     let mut claim =
         Claim { min_idle_ms: read_int(&mut args, "min-idle-time", "XCLAIM")?, ..Claim::default() };
-    let mut ids: Ids = args.clone().map_while(|text| id::parse(text).ok()).collect();
+    let ids: Ids = args.clone().map_while(|text| id::parse(text).ok()).collect();
     args.take_args(ids.len())?;
     let mut last_id = StreamId::MIN;
     while let (Some(&word), Some((option, has_value))) = (args.rest().first(), read_option(&mut args)) {
@@ -82,14 +75,15 @@ pub fn xclaim(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     }
     member.visit(cx, key, |visit, entries, reply| {
         visit.group.last_delivered_id = visit.group.last_delivered_id.max(last_id);
-        ids.retain(|&mut id| {
-            if entries.get(id).is_none() {
-                visit.forget(id);
-                return false;
+        let mut claimed = Claimed::new();
+        for &id in &ids {
+            match entries.get(id) {
+                None => visit.forget(id),
+                Some(fields) if claim.take(visit, id, visit.group.pending(id)) => claimed.push((id, fields)),
+                Some(_) => {}
             }
-            claim.take(visit, id, visit.group.pending(id))
-        });
-        claim.reply(reply, entries, &ids);
+        }
+        claim.reply(reply, claimed);
     })
 }
 
@@ -115,23 +109,26 @@ pub fn xautoclaim(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
         let pending_from = |visit: &Visit<'_>, first: Option<StreamId>| {
             visit.group.pending_between(first?..=StreamId::MAX, Direction::Forward).next()
         };
-        let (mut claimed, mut deleted) = (Ids::new(), Ids::new());
+        let (mut claimed, mut deleted) = (Claimed::new(), Ids::new());
         let (mut next, mut attempts) = (pending_from(visit, Some(start)), count * ATTEMPTS_PER_CLAIM);
         while let Some(Pending { id, .. }) = next
             && attempts > 0
             && claimed.len() + deleted.len() < count
         {
-            if entries.get(id).is_none() {
-                visit.forget(id);
-                deleted.push(id);
-            } else if claim.take(visit, id, next) {
-                claimed.push(id);
+            match entries.get(id) {
+                None => {
+                    visit.forget(id);
+                    deleted.push(id);
+                }
+                Some(fields) if claim.take(visit, id, next) => claimed.push((id, fields)),
+                Some(_) => {}
             }
             (next, attempts) = (pending_from(visit, id.next()), attempts - 1);
         }
         reply.array(3);
         reply.bulk(id::text(next.map_or(StreamId::MIN, |next| next.id)));
-        claim.reply(reply, entries, &claimed);
-        reply_ids(reply, &deleted);
+        claim.reply(reply, claimed);
+        reply.array(deleted.len());
+        deleted.iter().for_each(|&id| reply.bulk(id::text(id)));
     })
 }

@@ -1,8 +1,9 @@
 //! A tree whose entries begin with a stream id, and stand in its order.
 
+use std::cmp::Ordering;
 use std::ops::{Range, RangeInclusive};
 
-use crate::collections::run::{Run, Span};
+use crate::collections::run::{Raw, Run, Span};
 use crate::collections::tree::{AtRank, Direction, Elements, Seek, Shape, Tree};
 use crate::element::Element;
 
@@ -72,14 +73,22 @@ impl AtId {
         children[1..].partition_point(|child| child.key <= self.0)
     }
 
-    /// The entries of a page from this id on.
+    /// The entries of a page from this id on. It is sought from the end that it is likely nearer to.
     #[inline]
-    fn rest_of<'a, S: Shape<Key = StreamId>>(&self, mut run: Run<'a>) -> Run<'a> {
-        loop {
-            let rest = run;
-            if run.pop_group(S::ARITY).is_none_or(|entry| S::key(entry) >= self.0) {
-                return rest;
-            }
+    fn rest_of<'a, S: Shape<Key = StreamId>>(&self, run: Run<'a>) -> Run<'a> {
+        if run.len() == 0 {
+            return run;
+        }
+        let is_before = |ms: Raw<'_>, sequence: Raw<'_>| match (number(ms.decode()) as u64).cmp(&self.0.ms) {
+            Ordering::Equal => (number(sequence.decode()) as u64) < self.0.sequence,
+            order => order == Ordering::Less,
+        };
+        let [first, last] =
+            [run, run.split_at(run.len() - S::ARITY).1].map(|entry| S::key(entry).as_number());
+        if self.0.as_number() <= first.midpoint(last) {
+            run.skip_groups(S::ARITY, is_before)
+        } else {
+            run.skip_groups_from_end(S::ARITY, is_before)
         }
     }
 }
