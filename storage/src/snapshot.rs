@@ -13,6 +13,14 @@ use crate::layout;
 use crate::memory::Chunk;
 use crate::store::{Common, Store};
 
+/// A step of the walk ends once it has saved this much.
+const STEP_BYTES: usize = 128 * 1024;
+
+/// The most that a large collection or a huge string counts for.
+const SHARED_BYTES: usize = 1 << 16;
+
+const MIN_HUGE_COLLECTION_BYTES: usize = 1 << 20;
+
 /// A keyspace's part in the running snapshot.
 pub struct Walk {
     /// The database's number when the snapshot began; it may have been swapped or flushed since.
@@ -34,14 +42,28 @@ pub struct SavedItems {
     heads: Vec<(u32, u32)>,
     heap: Heap,
     pinned_bytes: usize,
+    min_huge_string_bytes: usize,
 }
 
 impl SavedItems {
     /// The memory that these items keep from being freed. A large collection counts for little, since a
-    /// writer leaves most of its pages shared.
+    /// writer leaves most of its pages shared. So does a huge string, which no bound could hold.
     #[inline]
     pub fn pinned_bytes(&self) -> usize {
         self.pinned_bytes
+    }
+
+    /// Whether writing one of these items takes so long that no others should wait behind it.
+    #[inline]
+    pub fn is_huge(&self, item: Item<'_>) -> bool {
+        item.object().is_some_and(|object| self.is_huge_object(object))
+    }
+
+    #[inline]
+    fn is_huge_object(&self, object: &Object) -> bool {
+        let is_string = matches!(object, Object::Bytes(..));
+        object.memory_bytes()
+            >= if is_string { self.min_huge_string_bytes } else { MIN_HUGE_COLLECTION_BYTES }
     }
 
     /// Takes the items, and leaves room for as many again.
@@ -50,7 +72,10 @@ impl SavedItems {
             Vec::with_capacity(self.chunks.len().min(1 << 18)),
             Vec::with_capacity(self.heads.len().min(1 << 14)),
         );
-        std::mem::replace(self, Self { chunks, heads, ..Self::default() })
+        std::mem::replace(
+            self,
+            Self { chunks, heads, min_huge_string_bytes: self.min_huge_string_bytes, ..Self::default() },
+        )
     }
 
     /// Each item with the number of its database.
@@ -71,11 +96,9 @@ impl SavedItems {
         self.heads.push((db as u32, item.chunk.len() as u32));
         for id in layout::object_id_ranges(item.chunk) {
             let object = item.heap.get(&item.chunk[id.clone()]);
-            self.pinned_bytes += if let Object::Bytes(..) = object {
-                object.memory_bytes()
-            } else {
-                object.memory_bytes().min(1 << 16)
-            };
+            let counts_whole = matches!(object, Object::Bytes(..)) && !self.is_huge_object(object);
+            self.pinned_bytes +=
+                object.memory_bytes().min(if counts_whole { usize::MAX } else { SHARED_BYTES });
             let frozen = self.heap.insert(object.clone(), KeyHash::default());
             self.chunks[start..][id].copy_from_slice(&frozen);
         }
@@ -98,19 +121,25 @@ impl Keyspace {
         }
     }
 
-    /// Saves what is left of one page.
+    /// Saves what is left of one page, or a part of that if its items stand for large values.
     fn walk_step(&mut self, common: &mut Common) {
         let slab = &self.contents.slab;
-        let Some(walk) = self.walk.as_mut().filter(|walk| walk.next_page < slab.page_count()) else {
+        let Some(page) =
+            self.walk.as_ref().map(|walk| walk.next_page).filter(|&page| page < slab.page_count())
+        else {
             self.walk = None;
             return;
         };
-        walk.next_page += 1;
-        for chunk in slab.chunks_of(walk.next_page - 1) {
+        let end_bytes = common.snapshot.saved.pinned_bytes + STEP_BYTES;
+        for chunk in slab.chunks_of(page) {
+            if common.snapshot.saved.pinned_bytes >= end_bytes {
+                return;
+            }
             if self.contents.slab.is_live(chunk) {
                 self.preserve(chunk, common);
             }
         }
+        self.walk.iter_mut().for_each(|walk| walk.next_page += 1);
     }
 }
 
@@ -120,10 +149,13 @@ impl Store {
         self.keyspaces.iter().chain(&self.flushed).any(|keyspace| keyspace.walk.is_some())
     }
 
-    /// Fixes the instant that the snapshot shows.
-    pub fn begin_snapshot(&mut self) {
+    /// Fixes the instant that the snapshot shows. See [`SavedItems::is_huge`] for the size.
+    pub fn begin_snapshot(&mut self, min_huge_string_bytes: usize) {
         assert!(!self.is_snapshotting(), "one snapshot runs at a time");
-        self.common.snapshot = Snapshot::default();
+        self.common.snapshot = Snapshot {
+            saved: SavedItems { min_huge_string_bytes, ..SavedItems::default() },
+            abandoned: false,
+        };
         for (db, keyspace) in
             self.keyspaces.iter_mut().enumerate().filter(|(_, keyspace)| keyspace.index.len() > 0)
         {

@@ -156,7 +156,7 @@ impl Run {
         if !more {
             self.snapshots += usize::from(self.unsaved.is_some());
             assert!(self.unsaved.replace(self.model.clone()).is_none_or(|unsaved| unsaved.is_empty()));
-            self.store.begin_snapshot();
+            self.store.begin_snapshot(usize::MAX);
         }
     }
 
@@ -266,6 +266,23 @@ fn the_store_and_its_snapshots_match_the_model() {
         assert!(run.snapshots > 3 && run.store.stats().expired_keys > 0, "seed {seed}");
         assert_eq!(run.store.stats().evicted_keys > 0, policy != NoEviction);
     }
+}
+
+#[test]
+fn a_step_of_a_snapshot_pins_little_however_large_the_values_are() {
+    let mut store = Store::new(1);
+    for number in 0..=200 {
+        let len = if number == 100 { 8 << 20 } else { 100_000 };
+        store.entry(Key::new(&numbered(number))).set_string(&vec![b'x'; len], Expiry::Never);
+    }
+    store.begin_snapshot(1 << 20);
+    let mut are_huge = Vec::new();
+    while store.snapshot_step() {
+        let saved = store.saved_items().take();
+        assert!(saved.pinned_bytes() < 300_000, "{} bytes", saved.pinned_bytes());
+        are_huge.extend(saved.iter().map(|(_, item)| saved.is_huge(item)));
+    }
+    assert_eq!((are_huge.len(), are_huge.iter().filter(|&&is_huge| is_huge).count()), (201, 1));
 }
 
 fn numbered(number: usize) -> [u8; 8] {

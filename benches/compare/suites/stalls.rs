@@ -28,6 +28,7 @@ enum Size {
     Usual,
     /// Items of which half are the usual ones.
     Shifted,
+    LargeValues,
     HugeValue,
 }
 
@@ -52,6 +53,8 @@ const ZSET2: Fill =
     Fill { size: Size::Shifted, ..fill("DEL zset2", "ZADD zset2 100*( 0 m{item#} ) => :100") };
 const STREAM: Fill = fill("DEL stream", "XADD stream * f v{item} => <bulk>");
 const HUGE: Fill = Fill { size: Size::HugeValue, ..fill("DEL huge", "SET huge {value} => +OK") };
+const LARGE: Fill =
+    Fill { size: Size::LargeValues, ..fill("FLUSHALL SYNC", "SET large:{key} {value} => +OK") };
 const KEYS: Fill = fill("FLUSHALL SYNC", "MSET 100*( key:{key#} {value#} ) => +OK");
 
 const WRITES_HASH: &str = "HSET hash f{item} v{serial} => :0";
@@ -60,7 +63,8 @@ const WRITES_SET: &str = "SMOVE set aside m{item} => <int> ; SMOVE aside set m{i
 const WRITES_ZSET: &str = "ZADD zset {item}.5 m{item} => :0";
 const WRITES_BIG_KEYS: &str = "HSET hash f{item} v{serial} => :0 ; ZADD zset {item}.25 m{item} => :0";
 
-const A_WHILE: Goal = ("stats", |info, _| info.number("total_commands_processed") > Some(20_000));
+const A_WHILE: Goal =
+    ("stats", |info, space| info.number("total_commands_processed") > Some(space.items.end / 20));
 const SAVED: Goal = ("persistence", |info, _| info.number("rdb_bgsave_in_progress") == Some(0));
 const REWRITTEN: Goal = ("persistence", |info, _| {
     ["aof_rewrite_in_progress", "aof_rewrite_scheduled"].iter().all(|field| info.number(field) == Some(0))
@@ -105,7 +109,7 @@ fn stages() -> [(Directives, Vec<Event>); 3] {
         event("GET of a huge string",    &[HUGE],        "GET huge => <bulk>").beside("APPEND huge x => <int>"),
         event("GETRANGE of a huge string", &[HUGE],      "GETRANGE huge 0 {items}0 => <bulk>"),
         event("COPY",                    &[HASH],        "COPY hash copy => :1").beside(WRITES_HASH).then("DEL copy"),
-        event("BGSAVE",                  &[HASH, ZSET],  "BGSAVE => <any>").beside(WRITES_BIG_KEYS).until(SAVED),
+        event("BGSAVE",                  &[HASH, ZSET, HUGE], "BGSAVE => <any>").beside(WRITES_BIG_KEYS).until(SAVED),
         event("LPOP with a large count", &[LIST],        "LPOP list {last} => <array:{last}>").spoils(),
         event("LTRIM",                   &[LIST],        "LTRIM list 10 19 => +OK").spoils(),
         event("XTRIM",                   &[STREAM],      "XTRIM stream MAXLEN 10 => <int>").spoils(),
@@ -124,6 +128,7 @@ fn stages() -> [(Directives, Vec<Event>); 3] {
         event("rewrite of the log",      &[HASH, ZSET],  "BGREWRITEAOF => <any>").beside(WRITES_BIG_KEYS).until(REWRITTEN),
     ];
     let many_keys = vec![
+        event("BGSAVE of large strings", &[LARGE],       "BGSAVE => <any>").until(SAVED).spoils(),
         growth("growth of the keyspace", &[KEYS]),
         event("KEYS",                    &[KEYS],        "KEYS * => <array>").beside("SET new:{item} x => +OK ; DEL new:{item} => :1"),
         event("SCAN with a huge COUNT",  &[KEYS],        "SCAN 0 COUNT {items} => <array>"),
@@ -217,6 +222,7 @@ fn space(lab: &Lab, size: Size) -> Space {
     match size {
         Size::Usual => Space { keys: 0..keys, items: 0..items, value_bytes: 20 },
         Size::Shifted => Space { items: items / 2..items / 2 + items, ..Space::default() },
+        Size::LargeValues => Space { keys: 0..keys / 2000, items: 0..1, value_bytes: 100_000 },
         Size::HugeValue => Space { keys: 0..1, items: 0..1, value_bytes: lab.scaled(HUGE_BYTES) as usize },
     }
 }

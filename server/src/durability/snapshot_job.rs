@@ -24,10 +24,6 @@ const WALK_AHEAD_BYTES: usize = 8 * BATCH_BYTES;
 /// Writers wait while it has this much, or a fortieth of the store.
 const MIN_BACKLOG_BYTES: usize = 3 * WALK_AHEAD_BYTES;
 
-/// RDB cannot interleave keys, so a collection of this size would hold up all old values behind it. It is
-/// written last instead, when no more can come; until then its frozen view shares the store's pages.
-const WRITTEN_LAST_BYTES: usize = 1 << 20;
-
 pub enum Target {
     /// With the log's position at the snapshot's instant, if the log is on.
     Snapshot(Arc<dyn Disk>, Names, Option<SyncPoint>),
@@ -135,8 +131,8 @@ impl Job {
             (feed.wake)();
             outcome
         })?;
-        store.begin_snapshot();
         let max_backlog_bytes = MIN_BACKLOG_BYTES.max(store.memory_bytes() / 40);
+        store.begin_snapshot(max_backlog_bytes / 2);
         Ok(Self {
             purpose,
             write_count: store.journal().write_count(),
@@ -263,11 +259,9 @@ impl Feed {
         while let Some(batch) = self.receiver.recv().map_err(io::Error::other)? {
             self.check_not_aborted()?;
             for (db, item) in batch.iter() {
-                if item.frozen_collection_bytes() >= WRITTEN_LAST_BYTES {
-                    written_last.push(db, item)
-                } else {
-                    write(db, item)?
-                }
+                // RDB cannot interleave keys, so a huge value would hold up all old values behind it. It goes
+                // last, when no more can come; until then it shares the store's memory.
+                if batch.is_huge(item) { written_last.push(db, item) } else { write(db, item)? }
             }
             let bytes = batch.pinned_bytes();
             drop(batch);

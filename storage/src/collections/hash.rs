@@ -363,15 +363,15 @@ impl<H: Holder> HashMut<H> {
         }
         let deadline_ms = deadline_ms.map(|deadline_ms| self.allow_deadline(deadline_ms));
         let hash = self.view();
-        match (hash.0, hash.entry(field)) {
-            (_, None) | (HashForm::Packed(_, 2), _) => {}
-            (HashForm::Packed(..), Some(entry)) => {
-                let span = entry.slice(2..3).span();
+        match hash.0 {
+            HashForm::Packed(_, 3) => {
+                let Some(span) = hash.entry(field).map(|entry| entry.slice(2..3).span()) else { return };
                 Packed(&mut self.0).replace(span, &[Element::Int(deadline_ms.unwrap_or(0))]);
             }
-            (HashForm::Large(_), _) => {
+            HashForm::Large(_) if deadline_ms.is_some() || hash.entry(field).is_some() => {
                 self.0.change_object(|object| object.hash_mut().set_deadline(field, deadline_ms))
             }
+            _ => {}
         }
     }
 

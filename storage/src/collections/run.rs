@@ -209,6 +209,11 @@ impl<'a> Run<'a> {
         Self { bytes: self.bytes, span }
     }
 
+    #[inline]
+    pub fn is_at_end(&self, span: Span) -> bool {
+        span.end.offset == self.span.end.offset
+    }
+
     /// The bytes of a run that is no part of a longer one.
     #[inline]
     pub fn whole_bytes(&self) -> &'a [u8] {
@@ -290,43 +295,28 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// How many leading pairs pass `test`, and the elements after them.
-    #[inline(always)]
-    pub fn skip_pairs(mut self, mut test: impl FnMut(Raw<'a>, Raw<'a>) -> bool) -> (usize, Self) {
-        let (mut skipped, mut rest) = (0, self);
-        while self.pop_front().zip(self.pop_front()).is_some_and(|(first, second)| test(first, second)) {
-            (skipped, rest) = (skipped + 1, self);
-        }
-        (skipped, rest)
-    }
-
     /// The groups of `arity` elements from the first one that fails `test`, which sees the first two of each.
-    /// All that pass must come first.
+    /// All that pass must come first, so it can be sought from either end.
     #[inline(always)]
-    pub fn skip_groups(self, arity: usize, test: impl Fn(Raw<'a>, Raw<'a>) -> bool) -> Self {
-        let (mut rest, mut next) = (self, self);
-        while next.pop_front().zip(next.pop_front()).is_some_and(|(first, second)| test(first, second)) {
-            (2..arity).for_each(|_| _ = next.pop_front());
-            rest = next;
-        }
-        rest
-    }
-
-    /// The same, sought from the end.
-    #[inline(always)]
-    pub fn skip_groups_from_end(self, arity: usize, test: impl Fn(Raw<'a>, Raw<'a>) -> bool) -> Self {
-        let (mut passed, mut earlier) = (self, self);
-        loop {
-            (2..arity).for_each(|_| _ = earlier.pop_back());
-            if earlier.pop_back().zip(earlier.pop_back()).is_none_or(|(second, first)| test(first, second)) {
-                return self.part(Span {
-                    start: passed.span.end,
-                    len: self.len() - passed.len(),
-                    ..self.span
-                });
+    pub fn skip_groups(self, arity: usize, from_end: bool, test: impl Fn(Raw<'a>, Raw<'a>) -> bool) -> Self {
+        let (mut kept, mut probe) = (self, self);
+        if !from_end {
+            while let (Some(first), Some(second)) = (probe.pop_front(), probe.pop_front())
+                && test(first, second)
+            {
+                (2..arity).for_each(|_| _ = probe.pop_front());
+                kept = probe;
             }
-            passed = earlier;
+            return kept;
         }
+        loop {
+            (2..arity).for_each(|_| _ = probe.pop_back());
+            match (probe.pop_back(), probe.pop_back()) {
+                (Some(second), Some(first)) if !test(first, second) => kept = probe,
+                _ => break,
+            }
+        }
+        self.part(Span { start: kept.span.end, len: self.len() - kept.len(), ..self.span })
     }
 
     /// Takes a group of `arity` elements off the front.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::run::{Raw, Run, Span};
+use super::run::{Run, Span};
 use super::table::Table;
 use super::tree::{AtRank, Direction, Elements, Seek, Shape, Tree};
 use crate::element::Element;
@@ -13,6 +13,9 @@ use crate::memory::{note_unshared, prefetch_all};
 
 /// Removing a longer range leaves the table to be purged in the background.
 const PURGED_AT_ONCE: usize = 256;
+
+/// Branches with more entries under them are few, and stay in cache.
+const MAX_COLD_BRANCH_LEN: usize = 4096;
 
 /// A score as it is stored: whole numbers take fewer bytes as integers.
 pub struct StoredScore([u8; 8]);
@@ -58,20 +61,42 @@ impl<S: Fn(f64) -> Ordering, M: Fn(Element<'_>) -> bool> Bound<S, M> {
     /// How many entries of a run stand before the point, and the rest.
     #[inline(always)]
     pub fn split<'a>(&self, run: Run<'a>) -> (usize, Run<'a>) {
-        run.skip_pairs(|member: Raw<'a>, score| self.is_after(score_of(score.decode()), || member.decode()))
+        let rest = run.skip_groups(
+            2,
+            self.is_in_later_half(run),
+            #[inline(always)]
+            |member, score| self.is_after(score_of(score.decode()), || member.decode()),
+        );
+        ((run.len() - rest.len()) / 2, rest)
+    }
+
+    /// A guess, from the scores at the ends of the run.
+    #[inline(always)]
+    fn is_in_later_half(&self, mut run: Run<'_>) -> bool {
+        let ends = run.nth(1).zip(run.next_back());
+        ends.is_some_and(|(low, high)| (self.by_score)(score_of(low).midpoint(score_of(high))).is_lt())
     }
 
     /// The last child whose first entry stands before the point.
     #[inline(always)]
-    fn child(&self, children: &[Tree<ByScore>]) -> usize {
-        prefetch_all(children);
-        children[1..].partition_point(|child| match (self.by_score)(child.key.score) {
-            Ordering::Equal => self.is_after_first_member(child),
-            order => order == Ordering::Less,
-        })
+    fn child(&self, children: &[Tree<ByScore>], len: usize) -> usize {
+        if len <= MAX_COLD_BRANCH_LEN {
+            prefetch_all(children);
+        }
+        let order = |child: &Tree<ByScore>| (self.by_score)(child.key.score);
+        // Scores alone are searched without a branch.
+        let lower = children[1..].partition_point(|child| order(child).is_lt());
+        match &children[lower + 1..] {
+            tied @ [first, ..] if order(first).is_eq() => {
+                lower
+                    + tied.partition_point(|child| order(child).is_eq() && self.is_after_first_member(child))
+            }
+            _ => lower,
+        }
     }
 
     /// The start of the member mostly settles it, which spares reading the child's first page.
+    #[inline]
     fn is_after_first_member(&self, child: &Tree<ByScore>) -> bool {
         let (start, is_after) =
             (child.key.member_start, |text: &[u8]| (self.by_member)(Element::Bytes(text)));
@@ -113,8 +138,8 @@ struct AtBound<S, M> {
 
 impl<S: Fn(f64) -> Ordering, M: Fn(Element<'_>) -> bool> Seek<ByScore> for AtBound<S, M> {
     #[inline]
-    fn child(&mut self, children: &[Tree<ByScore>], _: usize) -> usize {
-        let position = self.bound.child(children);
+    fn child(&mut self, children: &[Tree<ByScore>], len: usize) -> usize {
+        let position = self.bound.child(children, len);
         children[position].prefetch();
         position
     }
@@ -250,7 +275,7 @@ impl ScoreIndex {
         &self,
         bound: &Bound<impl Fn(f64) -> Ordering, impl Fn(Element<'_>) -> bool>,
     ) -> usize {
-        let (leaf, first) = self.tree.leaf_by(|children| bound.child(children));
+        let (leaf, first) = self.tree.leaf_by(|children, len| bound.child(children, len));
         first + bound.split(leaf).0
     }
 

@@ -226,9 +226,9 @@ impl<S: Shape> Tree<S> {
         }
     }
 
-    /// The page that `pick` leads to, and the rank of its first entry.
+    /// The page that `pick`, given children and their count of entries, leads to, and the rank of its first entry.
     #[inline]
-    pub fn leaf_by(&self, mut pick: impl FnMut(&[Self]) -> usize) -> (Run<'_>, usize) {
+    pub fn leaf_by(&self, mut pick: impl FnMut(&[Self], usize) -> usize) -> (Run<'_>, usize) {
         let (mut node, mut rank) = (self, 0);
         loop {
             match &node.body {
@@ -237,7 +237,7 @@ impl<S: Shape> Tree<S> {
                     return (page.run(), rank);
                 }
                 Body::Branch(children) => {
-                    let position = pick(children);
+                    let position = pick(children, node.len);
                     rank += children[..position].iter().map(Self::len).sum::<usize>();
                     node = &children[position];
                 }
@@ -300,6 +300,9 @@ impl<S: Shape> Tree<S> {
     /// Makes room for an entry that its page has none for.
     #[cold]
     fn split_leaf(&mut self, span: Span, entry: &[Element<'_>]) -> Vec<Self> {
+        if let Some(added) = self.split_at_edge(span, entry) {
+            return vec![added];
+        }
         let old = std::mem::take(self);
         let run = old.only_leaf().expect("only leaves hold entries");
         let (before, after) = run.around(span);
@@ -324,6 +327,22 @@ impl<S: Shape> Tree<S> {
         pieces.retain(|piece| piece.len > 0);
         *self = pieces.remove(0);
         pieces
+    }
+
+    /// For a short entry that is added at either end of a full page. One neighbour goes with it to a new page,
+    /// so that adding and removing entries there in turn does not make and free a page each time.
+    fn split_at_edge(&mut self, span: Span, entry: &[Element<'_>]) -> Option<Self> {
+        let run = self.only_leaf().filter(|run| self.len > 1 && run.part(span).len() == 0)?;
+        let rank = if span.is_at_start() { 0 } else { run.is_at_end(span).then_some(self.len - 1)? };
+        let neighbour = run.slice(rank * S::ARITY..(rank + 1) * S::ARITY);
+        if neighbour.byte_len() + encoded_len(entry) > S::PAGE_BYTES / 8 {
+            return None;
+        }
+        let mut elements = Vec::from_iter(neighbour.chain(entry.iter().copied()));
+        elements.rotate_left(if rank == 0 { S::ARITY } else { 0 });
+        let added = Self::leaf(&elements);
+        self.edit_below(&mut AtRank { rank, len: 1 }, &[]);
+        Some(if rank == 0 { std::mem::replace(self, added) } else { added })
     }
 
     /// How full the node is, where 256 is full.

@@ -85,11 +85,7 @@ impl AtId {
         };
         let [first, last] =
             [run, run.split_at(run.len() - S::ARITY).1].map(|entry| S::key(entry).as_number());
-        if self.0.as_number() <= first.midpoint(last) {
-            run.skip_groups(S::ARITY, is_before)
-        } else {
-            run.skip_groups_from_end(S::ARITY, is_before)
-        }
+        run.skip_groups(S::ARITY, self.0.as_number() > first.midpoint(last), is_before)
     }
 }
 
@@ -158,7 +154,7 @@ impl<const ARITY: usize, const PAGE_BYTES: usize> ById<ARITY, PAGE_BYTES> {
         if id > self.highest {
             return (Run::default(), self.len());
         }
-        let (leaf, first) = self.tree.leaf_by(|children| AtId(id).pick(children));
+        let (leaf, first) = self.tree.leaf_by(|children, _| AtId(id).pick(children));
         let rest = AtId(id).rest_of::<IdShape<ARITY, PAGE_BYTES>>(leaf);
         (rest, first + (leaf.len() - rest.len()) / ARITY)
     }
