@@ -196,42 +196,56 @@ fn parse_whole_args<'a>(
 pub struct Opening {
     bytes: u128,
     mask: u128,
+    /// The same for the next eight bytes, which only a long name reaches.
+    later_bytes: u64,
+    later_mask: u64,
+    name_at: usize,
     name_len: usize,
     count: usize,
 }
 
 impl Opening {
     /// Matches no input.
-    pub const NONE: Self = Self { bytes: 1, mask: 0, name_len: 0, count: 0 };
-
-    /// Where the name stands when both lengths have one digit.
-    const NAME_AT: usize = 8;
+    pub const NONE: Self =
+        Self { bytes: 1, mask: 0, later_bytes: 0, later_mask: 0, name_at: 0, name_len: 0, count: 0 };
 
     /// Of a whole array that was parsed from `input`, if it begins briefly enough.
     #[inline(always)]
     pub fn of(input: &[u8], request: &[&[u8]]) -> Self {
-        match (input.first_chunk(), request) {
-            (Some(&first), [name, ..]) if request.len() < 10 && name.len() <= 8 => {
-                let mask = u128::MAX >> (64 - 8 * name.len());
-                Self {
-                    bytes: u128::from_le_bytes(first) & mask,
-                    mask,
-                    name_len: name.len(),
-                    count: request.len(),
-                }
+        let (Some(&first), [name, ..], count @ ..10) = (input.first_chunk(), request, request.len()) else {
+            return Self::NONE;
+        };
+        let (bytes, name_len) = (u128::from_le_bytes(first), name.len());
+        let name_at = "*1\r\n$1\r\n".len() + usize::from(name_len >= 10);
+        let named = Self { bytes, mask: u128::MAX, name_at, name_len, count, ..Self::NONE };
+        match (name_at + name_len, Self::later_bytes_of(input)) {
+            (end @ ..=16, _) => {
+                let mask = u128::MAX >> (8 * (16 - end));
+                Self { bytes: bytes & mask, mask, ..named }
+            }
+            (end @ ..=24, Some(later_bytes)) => {
+                let later_mask = u64::MAX >> (8 * (24 - end));
+                Self { later_bytes: later_bytes & later_mask, later_mask, ..named }
             }
             _ => Self::NONE,
         }
     }
 
+    #[inline(always)]
+    fn later_bytes_of(input: &[u8]) -> Option<u64> {
+        Some(u64::from_le_bytes(*input.get(16..)?.first_chunk()?))
+    }
+
     /// As [`parse_whole_array`], for a request that begins in this way.
     #[inline(always)]
     pub fn parse<'a>(&self, input: &'a [u8], limits: &Limits, args: &mut Vec<&'a [u8]>) -> Option<usize> {
-        if u128::from_le_bytes(*input.first_chunk()?) & self.mask != self.bytes {
+        if u128::from_le_bytes(*input.first_chunk()?) & self.mask != self.bytes
+            || (self.later_mask != 0 && Self::later_bytes_of(input)? & self.later_mask != self.later_bytes)
+        {
             return None;
         }
-        let (head, rest) = input.split_at_checked(Self::NAME_AT + self.name_len + 2)?;
-        args.push(&head[Self::NAME_AT..][..self.name_len]);
+        let (head, rest) = input.split_at_checked(self.name_at + self.name_len + 2)?;
+        args.push(&head[self.name_at..][..self.name_len]);
         let len = parse_whole_args(rest, self.count - 1, limits, args);
         if len.is_none() {
             args.pop();

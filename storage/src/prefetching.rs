@@ -82,13 +82,16 @@ impl Store {
         members: impl Iterator<Item = Member<'k>>,
     ) -> impl Iterator<Item = (&Object, Member<'k>)> {
         let (keyspace, mut last) = (self.keyspace(), None);
-        members.filter_map(move |member @ Member { key, .. }| {
-            let object = match last {
-                Some((hash, object)) if hash == key.hash => object,
-                _ => keyspace.find(key).and_then(|place| keyspace.contents.item(place.chunk).object()),
-            };
-            last = Some((key.hash, object));
-            Some((object?, member))
-        })
+        members.filter_map(
+            #[inline(always)]
+            move |member @ Member { key, .. }| {
+                let object = match last {
+                    Some((hash, object)) if hash == key.hash => object,
+                    _ => keyspace.find(key).and_then(|place| keyspace.contents.item(place.chunk).object()),
+                };
+                last = Some((key.hash, object));
+                Some((object?, member))
+            },
+        )
     }
 }

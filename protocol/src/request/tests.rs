@@ -84,6 +84,27 @@ fn an_opening_matches_only_the_same_count_and_name() {
 }
 
 #[test]
+fn an_opening_covers_every_byte_of_a_name_or_is_not_used() {
+    let request = |name: &[u8]| {
+        let mut bytes = Vec::new();
+        write_request(&mut bytes, &[name, b"argument"]);
+        bytes
+    };
+    for len in 1..=20 {
+        let name = vec![b'a'; len];
+        let (same, mut args) = (request(&name), Vec::new());
+        let opening = Opening::of(&same, &[&name, b"argument"]);
+        assert_eq!(opening.parse(&same, &LIMITS, &mut args), (len <= 15).then_some(same.len()));
+        assert!(len > 15 || args == [&name[..], b"argument"]);
+        for position in 0..len {
+            let mut other = name.clone();
+            other[position] = b'b';
+            assert_eq!(opening.parse(&request(&other), &LIMITS, &mut Vec::new()), None);
+        }
+    }
+}
+
+#[test]
 fn inline_and_empty_requests() {
     let (requests, error) = parse_in_pieces(b"GET  k\r\n\r\n*-3\r\nSET k \"a b\"\n", 64, &LIMITS);
     let lines: Vec<_> = requests.iter().map(|words| words.join(&b'|')).collect();
