@@ -1,6 +1,7 @@
 -- Builds the globals that scripts see. Lua 5.1 has no read-only tables, so each shared table is an empty
 -- stand-in whose metatable leads to the contents. `hidden` maps one to the other for the guards in
 -- sandbox.rs, which cover the functions that ignore metatables.
+-- luacheck: globals string.gfind math.random math.randomseed
 local hidden, natives, guard = ...
 local error, loadstring, pcall, rawget, type = error, natives.loadstring, pcall, rawget, type
 local concat = table.concat
