@@ -8,6 +8,7 @@ mod outgoing;
 mod tests;
 mod tls_files;
 mod tls_setup;
+mod tls_trust;
 mod transport;
 
 use std::collections::VecDeque;

@@ -3,16 +3,12 @@
 use std::error::Error;
 use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::crypto::{self, CryptoProvider};
 use rustls::server::{NoServerSessionStorage, ServerSessionMemoryCache, WebPkiClientVerifier};
-use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme, SupportedCipherSuite,
-    SupportedProtocolVersion, version,
-};
+use rustls::{ClientConfig, ServerConfig, SupportedCipherSuite, SupportedProtocolVersion, version};
 
 use super::tls_files::Files;
+use super::tls_trust::Trust;
 use crate::config::{ClientCertificates, Config, TlsConfig};
 
 pub type Setup<T> = Result<T, Box<dyn Error>>;
@@ -41,16 +37,12 @@ impl TlsSetup {
 fn server_config(tls: &TlsConfig, files: Files<'_>) -> Setup<ServerConfig> {
     let provider = Arc::new(provider(tls)?);
     let identity = files.identity(&tls.cert_file, &tls.key_file, &tls.key_file_pass, &provider)?;
-    let verifier = || -> Setup<_> {
-        let builder =
-            WebPkiClientVerifier::builder_with_provider(files.authorities(tls)?.into(), provider.clone());
-        // As in Redis, the authorities go unnamed: a system's whole list would swell each handshake.
-        Ok(builder.clear_root_hint_subjects())
-    };
-    let verifier = match tls.auth_clients {
-        ClientCertificates::Ignored => WebPkiClientVerifier::no_client_auth(),
-        ClientCertificates::Required => verifier()?.build()?,
-        ClientCertificates::Optional => verifier()?.allow_unauthenticated().build()?,
+    let verifier = if tls.auth_clients == ClientCertificates::Ignored {
+        WebPkiClientVerifier::no_client_auth()
+    } else {
+        let mut trust = Trust::new(files.authorities(tls)?, &provider)?;
+        trust.requires_certificate = tls.auth_clients == ClientCertificates::Required;
+        Arc::new(trust)
     };
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_protocol_versions(&versions(tls)?)?
@@ -67,7 +59,7 @@ fn server_config(tls: &TlsConfig, files: Files<'_>) -> Setup<ServerConfig> {
 
 fn client_config(tls: &TlsConfig, files: Files<'_>) -> Setup<ClientConfig> {
     let provider = Arc::new(provider(tls)?);
-    let verifier = SignedByAuthority(files.authorities(tls)?, provider.signature_verification_algorithms);
+    let verifier = Trust::new(files.authorities(tls)?, &provider)?;
     let identity = if tls.client_cert_file.is_some() {
         files.identity(&tls.client_cert_file, &tls.client_key_file, &tls.client_key_file_pass, &provider)?
     } else {
@@ -155,54 +147,6 @@ fn describes(word: &str, suite: &SupportedCipherSuite) -> bool {
             name.contains(word.trim_start_matches('a'))
         }
         _ => word == name,
-    }
-}
-
-/// Trusts a primary whose certificate an authority has signed, whatever name it bears. Redis does the same,
-/// since Sentinel moves replicas between bare addresses.
-#[derive(Debug)]
-struct SignedByAuthority(RootCertStore, WebPkiSupportedAlgorithms);
-
-impl ServerCertVerifier for SignedByAuthority {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        let (Self(authorities, algorithms), certificate) = (self, certificate.try_into()?);
-        rustls::client::verify_server_cert_signed_by_trust_anchor(
-            &certificate,
-            authorities,
-            intermediates,
-            now,
-            algorithms.all,
-        )?;
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.1)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.1)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.1.supported_schemes()
     }
 }
 

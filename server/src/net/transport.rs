@@ -189,11 +189,11 @@ fn explain(error: rustls::Error) -> io::Error {
     let text = error.to_string();
     let causes = [
         ("InvalidContentType", "the other end does not speak TLS"),
-        ("UnsupportedCertVersion", "its certificate must be X.509 version 3; issue it with an extension"),
         (
-            "CaUsedAsEndEntity",
-            "it shows an authority's certificate; issue one with basicConstraints=CA:FALSE",
+            "UnsupportedCertVersion",
+            "its certificate is X.509 version 1, and no trusted authority has signed it directly",
         ),
+        ("CaUsedAsEndEntity", "it shows the certificate of an authority that is not a trusted one"),
     ];
     match causes.into_iter().find(|(name, _)| text.contains(name)) {
         Some((_, cause)) => io::Error::other(format!("{cause} ({text})")),

@@ -4,10 +4,15 @@ use std::io::{self, Read, Write};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, SigningKey};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned, SupportedProtocolVersion};
+use x509_cert::der::asn1::BitString;
+use x509_cert::der::pem::LineEnding;
+use x509_cert::der::{DecodePem, Encode, EncodePem};
+use x509_cert::{Certificate, Version};
 
 pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
@@ -54,6 +59,19 @@ impl Authority {
         }
     }
 
+    /// The same certificate in X.509 version 1, as `openssl x509 -req` long made them, signed by this authority.
+    pub fn as_version_1(&self, identity: Identity) -> Identity {
+        let mut certificate = Certificate::from_pem(&identity.certificate).unwrap();
+        (certificate.tbs_certificate.version, certificate.tbs_certificate.extensions) = (Version::V1, None);
+        let signature = self.issuer.key().sign(&certificate.tbs_certificate.to_der().unwrap()).unwrap();
+        certificate.signature = BitString::from_bytes(&signature).unwrap();
+        Identity { certificate: certificate.to_pem(LineEnding::LF).unwrap(), ..identity }
+    }
+
+    pub fn own_identity(&self) -> Identity {
+        Identity { certificate: self.certificate.clone(), key: self.issuer.key().serialize_pem() }
+    }
+
     /// For a client that trusts this authority.
     pub fn client(&self, identity: Option<&Identity>) -> Arc<ClientConfig> {
         self.client_speaking(rustls::DEFAULT_VERSIONS, identity)
@@ -73,7 +91,10 @@ impl Authority {
             None => builder.with_no_client_auth(),
             Some(Identity { certificate, key }) => {
                 let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap();
-                builder.with_client_auth_cert(certificates(certificate), key).unwrap()
+                // Unchecked, so that tests can show any certificate with any key.
+                let key = rustls::crypto::aws_lc_rs::sign::any_supported_type(&key).unwrap();
+                let identity = SingleCertAndKey::from(CertifiedKey::new(certificates(certificate), key));
+                builder.with_client_cert_resolver(Arc::new(identity))
             }
         })
     }

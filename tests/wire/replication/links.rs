@@ -50,6 +50,20 @@ fn a_link_runs_over_tls_only_to_a_primary_that_the_authority_signed() {
 }
 
 #[test]
+fn a_link_takes_certificates_in_version_1_and_the_authoritys_own() {
+    let mut site = TlsSite::reserve();
+    for identity in [site.authority.as_version_1(site.authority.issue()), site.authority.own_identity()] {
+        site.identity = identity;
+        let primary = site.launch("").start();
+        let primary_port = std::mem::replace(&mut site.port, slabline_test_support::Port::reserve());
+        primary.connect().ok("SET key value");
+        let replica =
+            site.launch(&format!("--tls-replication yes --replicaof 127.0.0.1 {primary_port}")).start();
+        replica.assert_mirrors(&primary);
+    }
+}
+
+#[test]
 fn the_primary_may_have_a_name_which_the_config_file_keeps() {
     let (primary, replica) = (Server::start(""), Launch::slabline().config("").start());
     let (mut client, request) = (replica.connect(), format!("replicaof localhost {}", primary.port()));

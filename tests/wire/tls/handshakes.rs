@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use rustls::version::{TLS12, TLS13};
 use rustls::{ALL_VERSIONS, HandshakeKind};
-use slabline_test_support::tls::{self, Authority};
+use slabline_test_support::tls::{self, Authority, Identity};
 use slabline_test_support::{Client, Port, TlsSite, wait_until};
 
 #[test]
@@ -27,6 +27,31 @@ fn client_certificates_are_required_optional_or_ignored() {
         }
     }
     assert!(server.output().contains("certificate expired"), "{}", server.output());
+}
+
+#[test]
+fn version_1_and_an_authoritys_own_certificate_need_its_signature_and_their_key() {
+    let (site, _server) = TlsSite::start("");
+    // The stranger has the same name as our authority.
+    let (ours, stranger) = (&site.authority, Authority::new());
+    let with_other_key = |identity| Identity { key: ours.issue().key, ..identity };
+    let cases = [
+        ("version 1", ours.as_version_1(ours.issue()), true),
+        ("the authority", ours.own_identity(), true),
+        ("expired", ours.as_version_1(ours.issue_until(2001)), false),
+        ("signed by a stranger", stranger.as_version_1(ours.issue()), false),
+        ("a stranger", stranger.own_identity(), false),
+        ("an intermediate", ours.intermediate().own_identity(), false),
+        ("version 1 without its key", with_other_key(ours.as_version_1(ours.issue())), false),
+        ("the authority without its key", with_other_key(ours.own_identity()), false),
+        ("version 3 without its key", with_other_key(ours.issue()), false),
+    ];
+    for (name, identity, is_admitted) in &cases {
+        for &version in ALL_VERSIONS {
+            let mut client = site.connect_with(ours.client_speaking(&[version], Some(identity)));
+            assert_eq!(client.is_served(), *is_admitted, "{name}, {version:?}");
+        }
+    }
 }
 
 #[test]
