@@ -50,7 +50,7 @@ impl<'a> Item<'a> {
     }
 
     /// When expiry next has work to do on this item.
-    pub(crate) fn due_ms(self) -> Option<i64> {
+    pub fn due_ms(self) -> Option<i64> {
         self.deadline_ms().into_iter().chain(self.field_deadline_ms()).min()
     }
 

@@ -347,6 +347,9 @@ impl LogWriter {
             if role == Role::Base { self.manifest.base.as_ref() } else { self.manifest.increments.last() };
         let sequences = found.filter(|&(other, _)| other == role).map(|(_, sequence)| sequence);
         let last = sequences.chain(listed.map(|file| file.sequence)).max().unwrap_or(0);
+        if last >= u32::MAX.into() {
+            return Err(io::Error::other("the log's files have the highest number that a manifest can hold"));
+        }
         Ok(role.file(&self.names, last + 1))
     }
 

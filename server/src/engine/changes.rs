@@ -4,7 +4,7 @@
 
 use slabline_storage::{Event, Store};
 
-use super::{Server, Session};
+use super::{Mode, Server, Session};
 use crate::table::Command;
 
 /// The command that made the changes, with its request and its client. Expiry and eviction have none.
@@ -20,7 +20,8 @@ impl Server {
             || !self.watchers.is_empty()
             || self.blocking.has_waiters()
             || !self.leases.is_empty()
-            || self.tracking.client_count() > 0;
+            || self.tracking.client_count() > 0
+            || self.is_writable_replica();
         self.has_listeners = follows_keys || self.notifications.are_wanted() || self.effects.is_wanted();
         let wanted = [
             (self.has_listeners, REMOVALS),
@@ -54,6 +55,11 @@ impl Server {
         }
         if !self.leases.is_empty() {
             self.end_leases(&journal, store);
+        }
+        if self.is_writable_replica()
+            && cause.is_some_and(|(.., session)| !session.mode.contains(Mode::REPLAYING))
+        {
+            self.note_local_deadlines(&journal, store);
         }
         for change in journal.changes().filter(|change| change.event.is_change()) {
             if change.event == Event::Replaced {

@@ -10,6 +10,7 @@ mod download;
 mod feeding;
 mod greeting;
 mod handover;
+mod local_deadlines;
 mod replicas;
 mod report;
 mod spill;
@@ -24,6 +25,7 @@ pub use confirmations::LOG_IS_OFF;
 use confirmations::Wanted;
 pub use handover::Failover;
 use handover::Handover;
+use local_deadlines::LocalDeadlines;
 pub use replicas::Introduction;
 use replicas::Replica;
 use slabline_persistence::log::Effects;
@@ -62,6 +64,7 @@ pub struct Replication {
     waiters: BTreeMap<ClientKey, Wanted>,
     wants_acks: bool,
     handover: Option<Handover>,
+    local_deadlines: LocalDeadlines,
     last_chore_ms: i64,
     last_ping_ms: i64,
     last_replica_ms: i64,
@@ -87,6 +90,7 @@ impl Default for Replication {
             waiters: BTreeMap::new(),
             wants_acks: false,
             handover: None,
+            local_deadlines: LocalDeadlines::default(),
             last_chore_ms: 0,
             last_ping_ms: 0,
             last_replica_ms: 0,
@@ -150,10 +154,15 @@ impl Replication {
     pub fn next_duty_ms(&self) -> Option<i64> {
         let chore_ms = self.is_in_use().then_some(self.last_chore_ms + CHORE_MS);
         let retry_ms = self.upstream.as_ref().and_then(Upstream::retry_ms);
-        [chore_ms, retry_ms, self.handover.as_ref().and_then(Handover::deadline_ms)]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            chore_ms,
+            retry_ms,
+            self.local_deadlines.next_duty_ms,
+            self.handover.as_ref().and_then(Handover::deadline_ms),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 }
 
@@ -241,6 +250,7 @@ impl Engine<'_> {
         if self.server.end_upstream().is_some() {
             log::info!("This server is now a primary");
             self.server.config.replication.primary = None;
+            self.store.reclaimer().discard(std::mem::take(&mut self.server.replication.local_deadlines));
             self.server.rename_stream(random_id());
             self.server.follow_role(self.store);
         }
@@ -262,6 +272,7 @@ impl Engine<'_> {
             self.check_on_replicas();
         }
         self.tend_upstream(has_chores);
+        self.expire_local_keys();
         self.tend_handover();
         self.answer_waiters();
         self.feed_replicas();

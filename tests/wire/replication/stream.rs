@@ -71,6 +71,17 @@ fn a_command_that_fails_halts_the_link_until_replicaof() {
 }
 
 #[test]
+fn a_writable_replica_frees_the_keys_and_fields_that_its_own_clients_timed() {
+    let (primary, replica) = pair("--enable-debug-command yes", "--replica-read-only no");
+    let (mut writer, mut client) = (primary.connect(), replica.connect());
+    writer.pipeline(["FLUSHALL", "DEBUG SET-ACTIVE-EXPIRE 0", "SET theirs 1 PX 1", "WAIT 1 0"]);
+    client.pipeline(["SET own 1 PX 1", "SET kept 1 PX 500", "PERSIST kept", "HSET hash a 1 b 2"]);
+    client.pipeline(["HPEXPIRE hash 1 FIELDS 1 a", "HPEXPIRE hash 1100 FIELDS 1 b"]);
+    wait_until("two keys to go", || client.run("DBSIZE") == Reply::Int(2));
+    assert_eq!(client.run("EXISTS kept"), Reply::Int(1));
+}
+
+#[test]
 fn messages_and_notifications_reach_a_replicas_subscribers() {
     let (primary, middle) = pair("", "");
     let last = middle.start_replica("--notify-keyspace-events E$");
