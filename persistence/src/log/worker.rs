@@ -12,6 +12,9 @@ use super::writer::{awaits_rewrite, rewrite_is_over};
 use super::{Coverage, Fsync, LogWriter, Progress, Settings, SyncTicket};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+/// So much is synced without waiting for the interval, since writers wait for all that is unsynced when the
+/// log moves on to a new file.
+const EARLY_SYNC_BYTES: u64 = 4 << 20;
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 /// A reader holds a batch whole, so buffers stop joining one at this size.
 const BATCH_BYTES: usize = 1 << 20;
@@ -238,7 +241,10 @@ impl Worker {
     }
 
     fn start_due_sync(&mut self) {
-        if self.owes_timed_sync() && Instant::now() >= self.next_sync {
+        let is_much = || self.progress.written - self.progress.synced >= EARLY_SYNC_BYTES;
+        if self.owes_timed_sync()
+            && ((is_much() && self.failure.is_none()) || Instant::now() >= self.next_sync)
+        {
             self.next_sync = Instant::now() + SYNC_INTERVAL;
             match self.writer.sync_ticket() {
                 Ok(ticket) => self.sync_thread_is_busy = self.tickets.send(ticket).is_ok(),
