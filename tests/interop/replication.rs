@@ -80,7 +80,11 @@ fn migrate(from: &str, to: &str) -> Server {
 
     // A peer does not tell its replicas of every new stream consumer, so one of its own shows what they can know.
     let control = (from != "slabline").then(|| start(from));
-    control.iter().for_each(|control| control.follow(primary.port()));
+    if let Some(control) = &control {
+        control.follow(primary.port());
+        // A round's FLUSHALL would abort a peer's full sync.
+        control.catch_up_with(&primary);
+    }
     for seed in (number_from_env("SLABLINE_DIFF_SEED", 1)..)
         .take(number_from_env("SLABLINE_REPLICATED_ROUNDS", 60) as _)
     {
