@@ -94,7 +94,8 @@ fn run_suite(lab: &Lab, suite: &Suite, report: &mut Report) -> Result<()> {
     if let (Some(folder), ratios @ [_, ..]) = (&lab.options.charts, &report.ratios()[..]) {
         let name = format!("{}{}", suite.name, if lab.options.keeps_log { "-with-log" } else { "" });
         let path = folder.join(format!("{name}.svg"));
-        fs::write(&path, chart::draw(&name, ratios))
+        fs::create_dir_all(folder)
+            .and_then(|()| fs::write(&path, chart::draw(&name, ratios)))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     report.end_suite(suite);
