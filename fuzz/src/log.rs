@@ -151,3 +151,13 @@ fn every_seed_loads() {
         assert_ne!(stop(start(&disk).unwrap(), &disk), 0);
     }
 }
+
+#[test]
+fn a_batch_that_leaves_a_transaction_open_is_refused() {
+    let disk = SimDisk::new(0, FOLDER);
+    for (path, bytes) in files(&[&[MARK, OPEN], &requests("MULTI\nSET a 1")[..], &[CLOSE]].concat()) {
+        disk.put(path, &bytes);
+    }
+    let error = start(&disk).err().expect("it is refused").to_string();
+    assert!(error.ends_with("holds a transaction with no end"), "{error}");
+}

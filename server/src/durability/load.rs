@@ -231,6 +231,11 @@ impl Engine<'_> {
                 self.server.update_listeners(self.store);
                 return Ok(());
             }
+            Source::Log { replayer, .. } if replayer.is_in_transaction() => {
+                return Err(
+                    format!("{} holds a transaction with no end", names.log_folder_path().display()).into()
+                );
+            }
             Source::Log { replay, must_equal_snapshot, .. } => {
                 let end = replay.finish()?;
                 if let Some(conflict) = must_equal_snapshot

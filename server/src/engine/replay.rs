@@ -22,6 +22,11 @@ impl Replayer {
         self.0.session.db = 0;
     }
 
+    /// A log must not end in this state: the writes appended to it would be queued, and lost.
+    pub fn is_in_transaction(&self) -> bool {
+        self.0.session.mode.contains(Mode::MULTI)
+    }
+
     /// Runs whole commands. One that fails ends the replay, since going on would lose its data unseen.
     pub fn run(&mut self, engine: &mut Engine<'_>, commands: &[u8]) -> Result<(), Error> {
         let (mut requests, mut position) = (Requests::default(), 0);
