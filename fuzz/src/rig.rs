@@ -166,8 +166,8 @@ impl Rig {
     pub fn check_replay(&mut self, base: Option<&[u8]>) {
         self.take_effects();
         let mut twin = self.twin();
-        base.inspect(|&base| _ = twin.load(base).expect("it has loaded before"));
         twin.store.pause_expiry(true);
+        base.inspect(|&base| _ = twin.load(base).expect("it has loaded before"));
         let replayed = twin.work(|engine| Replayer::default().run(engine, &self.effects));
         let is_same = twin.digest() == self.digest();
         let effects = || replies(&self.effects).iter().map(|it| format!("{it:?}\n")).collect::<String>();
