@@ -155,9 +155,10 @@ impl Rig {
         store_digest(&mut self.store, self.server.now_ms())
     }
 
-    /// An empty server at the same time.
-    fn twin(&self) -> Self {
+    /// A server at the same time, which has only loaded `base`, at the start.
+    fn twin(&self, base: Option<&[u8]>) -> Self {
         let mut twin = Self::on_disk(config(), &SimDisk::new(0, FOLDER));
+        base.inspect(|&base| _ = twin.load(base).expect("it has loaded before"));
         twin.server.set_time(self.server.now_us, &mut twin.store);
         twin
     }
@@ -165,9 +166,8 @@ impl Rig {
     /// Checks that the effect stream, replayed after the snapshot `base`, gives the same data.
     pub fn check_replay(&mut self, base: Option<&[u8]>) {
         self.take_effects();
-        let mut twin = self.twin();
+        let mut twin = self.twin(base);
         twin.store.pause_expiry(true);
-        base.inspect(|&base| _ = twin.load(base).expect("it has loaded before"));
         let replayed = twin.work(|engine| Replayer::default().run(engine, &self.effects));
         let is_same = twin.digest() == self.digest();
         let effects = || replies(&self.effects).iter().map(|it| format!("{it:?}\n")).collect::<String>();
@@ -198,7 +198,7 @@ impl Rig {
 
     /// Checks that a snapshot of the data loads, and gives the same.
     pub fn check_reload(&mut self) {
-        let mut twin = self.twin();
+        let mut twin = self.twin(None);
         twin.load(&self.save()[..]).expect("what was saved loads");
         assert!(twin.digest() == self.digest(), "what was saved loads as other data");
     }
