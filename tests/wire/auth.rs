@@ -43,6 +43,15 @@ fn a_large_write_may_be_pipelined_behind_auth() {
 }
 
 #[test]
+fn the_small_limits_return_right_behind_reset() {
+    let server = Server::start("--requirepass sesame");
+    let mut client = server.connect();
+    client.ok("AUTH sesame");
+    let replies = client.pipeline(["RESET", "DEL 1 2 3 4 5 6 7 8 9 10"]);
+    assert_eq!(replies[1], Reply::error("ERR Protocol error: unauthenticated multibulk length"));
+}
+
+#[test]
 fn a_password_set_at_run_time_binds_new_clients_only() {
     let server = Server::start("");
     let mut admin = server.connect();

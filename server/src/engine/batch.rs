@@ -9,7 +9,7 @@ use slabline_protocol::{Limits, Opening, Parsed, Partial, ProtocolError, parse_r
 use slabline_storage::{Key, KeyHash, Member, Store};
 
 use super::{Context, Mode, Server};
-use crate::table::flags::{BRIEF, FAST, WRITE, category};
+use crate::table::flags::{BRIEF, FAST, NO_AUTH, WRITE, category};
 use crate::table::{Command, Table};
 
 /// A batch ends at this many requests or keys. More would not stay in the first-level cache.
@@ -119,12 +119,10 @@ impl<'a> Requests<'a> {
         }
         let (start, max_keys) = (self.requests.len(), self.key_hashes.len() + BATCH_LEN);
         let (mut opening, mut command, mut categories) = (Opening::NONE, None, 0);
+        let mut max_requests = start + BATCH_LEN;
         let next = loop {
             let rest = &input[position..];
-            if rest.is_empty()
-                || self.requests.len() >= start + BATCH_LEN
-                || self.key_hashes.len() >= max_keys
-            {
+            if rest.is_empty() || self.requests.len() >= max_requests || self.key_hashes.len() >= max_keys {
                 break Next::MoreInput;
             }
             let first = self.args.len();
@@ -145,6 +143,10 @@ impl<'a> Requests<'a> {
                     (command, is_renamed) = table.resolve_and_restore(&mut self.args[first..]);
                     let request = &self.args[first..];
                     categories |= command.map_or(0, |command| command.categories);
+                    // Logging in or out changes the limits on the requests that follow.
+                    if command.is_some_and(|command| command.is(NO_AUTH)) {
+                        max_requests = 0;
+                    }
                     let is_named_by_opening = whole.is_some()
                         && !is_renamed
                         && command.is_some_and(|command| command.first_arg == 1);

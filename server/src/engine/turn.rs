@@ -219,7 +219,7 @@ impl Engine<'_> {
                 }
                 Next::Decoded(request) if request.run(&mut cx, &mut position, turn_end) => {}
                 Next::Decoded(_) => break None,
-                // The batch may have raised the limits, by authenticating.
+                // The batch may have raised the limits.
                 Next::Malformed(_) if !batch.requests.is_empty() => {}
                 Next::Malformed(error) if turn.limits.is_memcached() => {
                     cx.hang_up_in_memcached(error);
