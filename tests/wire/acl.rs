@@ -126,6 +126,24 @@ fn saved_users_come_back_after_a_restart() {
 }
 
 #[test]
+fn a_rewrite_keeps_users_whose_lines_assumed_the_old_channel_default() {
+    for (rules, from, to) in [
+        ("&news", "resetchannels", "allchannels"),
+        ("(&news +publish)", "resetchannels", "allchannels"),
+        ("+publish", "resetchannels", "allchannels"),
+        ("+publish", "allchannels", "resetchannels"),
+    ] {
+        let config = format!("acl-pubsub-default {from}\nuser u on {rules}\n");
+        let server = Launch::slabline().config(&config).start();
+        let mut admin = server.connect();
+        admin.ok(&format!("CONFIG SET acl-pubsub-default {to}"));
+        admin.ok("CONFIG REWRITE");
+        let users = admin.run("ACL LIST");
+        assert_eq!(server.restart().connect().run("ACL LIST"), users, "{config}");
+    }
+}
+
+#[test]
 fn a_rewrite_that_cannot_keep_a_change_to_a_user_fails() {
     for change in ["ACL SETUSER u off", "ACL DELUSER u"] {
         let server =

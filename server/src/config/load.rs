@@ -78,6 +78,10 @@ impl Loader {
         Ok(config)
     }
 
+    pub(super) fn without_users(self) -> Self {
+        Self { user_lines: Vec::new(), ..self }
+    }
+
     pub fn load_file(&mut self, path: &Path) -> Result<(), ConfigError> {
         let text =
             File::open(path).and_then(read_text).map_err(|error| ConfigError::io(path.display(), &error))?;

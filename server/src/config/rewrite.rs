@@ -35,6 +35,7 @@ impl Config {
     /// What the text of the file at `path` must become.
     pub fn rewritten(&self, path: &Path, old_text: &[u8]) -> io::Result<Vec<u8>> {
         let mut draft = Draft::new(old_text);
+        draft.load(path)?;
         for directive in self.differences(path, &draft)? {
             let place = draft.remove(directive.name(), None);
             // Redis cannot read every empty value back, `replicaof` among them.
@@ -57,7 +58,11 @@ impl Config {
 
     fn rewrite_users(&self, path: &Path, draft: &mut Draft) -> io::Result<()> {
         let line_of = |config: &Self, name: &[u8]| config.users.get(name).map(|user| user.line());
-        let loaded = draft.load(path)?;
+        // A change of `acl-pubsub-default` can make a user's line invalid. Our own lines never depend on it.
+        let loaded = draft.load(path).or_else(|_| {
+            draft.remove("user", None);
+            draft.load(path)
+        })?;
         let names: BTreeSet<_> =
             self.users.iter().chain(loaded.users.iter()).map(|user| &*user.name).collect();
         let changed: Vec<_> =
@@ -76,7 +81,7 @@ impl Config {
 
     /// The directives that would change if the server started again from `draft`.
     fn differences(&self, path: &Path, draft: &Draft) -> io::Result<Vec<&'static Directive>> {
-        let loaded = draft.load(path)?;
+        let loaded = draft.read(path)?.without_users().finish().map_err(io::Error::other)?;
         Ok(Directive::all().filter(|directive| directive.get(&loaded) != directive.get(self)).collect())
     }
 }
@@ -109,9 +114,13 @@ impl Draft {
 
     /// The config that the server would have if it started from these lines.
     fn load(&self, path: &Path) -> io::Result<Config> {
+        self.read(path)?.finish().map_err(io::Error::other)
+    }
+
+    fn read(&self, path: &Path) -> io::Result<Loader> {
         let mut loader = Loader::default();
         loader.load_text(&path.display().to_string(), &self.lines.concat()).map_err(io::Error::other)?;
-        loader.finish().map_err(io::Error::other)
+        Ok(loader)
     }
 
     /// Removes the lines that set a directive, or only those for one `subject`, and returns the place of the first.
