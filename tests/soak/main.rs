@@ -71,12 +71,11 @@ fn meddle(primary: &Server, replica: &Server, rng: &mut fastrand::Rng) {
 }
 
 fn assert_replica_catches_up(primary: &Server, replica: &Server) {
-    let (mut primary, mut replica) = (primary.connect(), replica.connect());
-    wait_until("the replica to hold the same data", || {
-        assert_eq!(replica.info("master_link_halted"), "0", "{}", replica.info("master_link_error"));
-        replica.info("master_link_status") == "up"
-            && primary.run("DEBUG DIGEST") == replica.run("DEBUG DIGEST")
-    });
+    // Keys would expire between the two digests.
+    let script = "for _, key in ipairs(redis.call('keys', 'cache:*')) do redis.call('persist', key) end";
+    assert!(!primary.connect().call(&["EVAL", script, "0"]).is_error());
+    replica.catch_up_with(primary);
+    assert_eq!(replica.connect().run("DEBUG DIGEST"), primary.connect().run("DEBUG DIGEST"));
 }
 
 fn mean(samples: &[usize]) -> usize {
@@ -136,8 +135,8 @@ fn nothing_is_lost_and_nothing_leaks() {
     let mut admin = primary.connect();
     let evicted = admin.stat("evicted_keys");
     drop(held);
-    assert_replica_catches_up(&primary, &replica);
     wait_until("every other client to be gone", || admin.stat("connected_clients") == 1);
+    assert_replica_catches_up(&primary, &replica);
     admin.wait_for_files();
     // A listener, a log, a replica, the loop's own: nothing near the number of clients that came and went.
     let descriptors = [&primary, &replica].map(|server| {
