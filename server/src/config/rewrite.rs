@@ -35,6 +35,7 @@ impl Config {
     /// What the text of the file at `path` must become.
     pub fn rewritten(&self, path: &Path, old_text: &[u8]) -> io::Result<Vec<u8>> {
         let mut draft = Draft::new(old_text);
+        // A user's line that was bad already must be reported, not replaced.
         draft.load(path)?;
         for directive in self.differences(path, &draft)? {
             let place = draft.remove(directive.name(), None);
