@@ -5,7 +5,7 @@ use std::path;
 use anyhow::{Result, bail, ensure};
 
 use crate::options::Options;
-use crate::server::{Program, Server};
+use crate::server::{Persistence, Program, Server};
 use crate::speed::Pace;
 use crate::sys;
 
@@ -62,7 +62,11 @@ impl Lab {
 
     /// Starts every program, empty, with these directives.
     pub fn start(&self, directives: &[(&str, &str)]) -> Result<Vec<Server>> {
-        self.programs.iter().map(|program| Server::start(program, directives)).collect()
+        self.start_with(Persistence::Off, directives)
+    }
+
+    pub fn start_with(&self, persistence: Persistence, directives: &[(&str, &str)]) -> Result<Vec<Server>> {
+        self.programs.iter().map(|program| Server::start_with(program, persistence, directives)).collect()
     }
 
     /// Applies `--scale` to a count. The result is round, so that it divides into whole batches.

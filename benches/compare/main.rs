@@ -5,9 +5,12 @@ mod lab;
 mod load;
 mod options;
 mod process;
+mod random;
 mod report;
+mod resident;
 mod script;
 mod server;
+mod shape;
 mod speed;
 mod stall;
 mod suites;
@@ -21,6 +24,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::lab::Lab;
 use crate::options::Options;
 use crate::report::Report;
+use crate::server::Persistence;
 use crate::suites::Suite;
 
 fn main() -> Result<()> {
@@ -28,7 +32,7 @@ fn main() -> Result<()> {
         print!("{}", options::USAGE);
         return Ok(());
     };
-    let suites = suites::select(&options.filters)?;
+    let suites = suites::select(&options)?;
     if options.list {
         suites.iter().flat_map(Suite::row_paths).for_each(|path| println!("{path}"));
         return Ok(());
@@ -83,6 +87,13 @@ fn run_suite(lab: &Lab, suite: &Suite, report: &mut Report) -> Result<()> {
             }
         }
     }
+    for shape in &suite.shapes {
+        sys::check_interrupt()?;
+        match shape.weigh(lab) {
+            Ok(footprint) => report.add_footprint(&shape.name, footprint),
+            Err(error) => report.add_failure(&shape.name, &error),
+        }
+    }
     for scenario in &suite.scenarios {
         sys::check_interrupt()?;
         eprintln!("{} ...", scenario.name);
@@ -92,7 +103,8 @@ fn run_suite(lab: &Lab, suite: &Suite, report: &mut Report) -> Result<()> {
         }
     }
     if let (Some(folder), ratios @ [_, ..]) = (&lab.options.charts, &report.ratios()[..]) {
-        let name = format!("{}{}", suite.name, if lab.options.keeps_log { "-with-log" } else { "" });
+        let keeps_log = lab.options.persistence == Some(Persistence::Aof);
+        let name = format!("{}{}", suite.name, if keeps_log { "-with-log" } else { "" });
         let path = folder.join(format!("{name}.svg"));
         fs::create_dir_all(folder)
             .and_then(|()| fs::write(&path, chart::draw(&name, ratios)))

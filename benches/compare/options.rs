@@ -7,6 +7,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use lexopt::prelude::*;
 
+use crate::server::Persistence;
+
 pub const USAGE: &str = "\
 Usage: cargo bench --bench compare -- [OPTION]... [FILTER]...
 
@@ -20,7 +22,9 @@ A filter is a suite, a row's full name, or any part of `suite/row`. The default 
   --rounds N         rounds for each row and server (default: set by the suite)
   --seconds S        length of a round (default: set by the suite)
   --scale X          multiply the size of large data sets by 0.001 to 10 (default: 1)
-  --log              turn every server's log on in speed rows, as it is in Slabline by default
+  --seed N           what the random shapes and sizes are drawn from (default: 1)
+  --shapes N         how many shapes to draw (default: 42)
+  --log, --no-log    turn every server's AOF on or off in speed rows and shapes (default: set by the suite)
   --charts DIR       also draw each suite's ratios, as DIR/SUITE.svg
   --json FILE        also write the results as JSON
   --profile SECONDS  keep one row's load on the first server, and print its pid for a profiler
@@ -36,7 +40,9 @@ pub struct Options {
     pub rounds: Option<usize>,
     pub round_length: Option<Duration>,
     pub scale: f64,
-    pub keeps_log: bool,
+    pub seed: u64,
+    pub shapes: usize,
+    pub persistence: Option<Persistence>,
     pub charts: Option<PathBuf>,
     pub json: Option<PathBuf>,
     pub profile: Option<Duration>,
@@ -59,7 +65,9 @@ impl Options {
             rounds: None,
             round_length: None,
             scale: 1.0,
-            keeps_log: false,
+            seed: 1,
+            shapes: 42,
+            persistence: None,
             charts: None,
             json: None,
             profile: None,
@@ -78,7 +86,10 @@ impl Options {
                 Long("rounds") => options.rounds = Some(parser.value()?.parse()?),
                 Long("seconds") => options.round_length = Some(seconds(&mut parser)?),
                 Long("scale") => options.scale = parser.value()?.parse()?,
-                Long("log") => options.keeps_log = true,
+                Long("seed") => options.seed = parser.value()?.parse()?,
+                Long("shapes") => options.shapes = parser.value()?.parse()?,
+                Long("log") => options.persistence = Some(Persistence::Aof),
+                Long("no-log") => options.persistence = Some(Persistence::Off),
                 Long("charts") => options.charts = Some(parser.value()?.into()),
                 Long("json") => options.json = Some(parser.value()?.into()),
                 Long("profile") => options.profile = Some(seconds(&mut parser)?),

@@ -19,6 +19,25 @@ use crate::{load, sys};
 
 const LOG_FILE: &str = "output.log";
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Persistence {
+    Off,
+    /// The AOF, synced every second, and no snapshots.
+    Aof,
+    /// What each server does when told nothing: Slabline keeps an AOF, and the peers take snapshots.
+    Default,
+}
+
+impl Persistence {
+    fn directives(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Off => &[("save", ""), ("appendonly", "no")],
+            Self::Aof => &[("save", ""), ("appendonly", "yes")],
+            Self::Default => &[],
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Program {
     pub name: String,
@@ -62,10 +81,19 @@ pub struct Server {
 impl Server {
     /// Persistence is off unless the directives turn it on.
     pub fn start(program: &Program, directives: &[(&str, &str)]) -> Result<Self> {
+        Self::start_with(program, Persistence::Off, directives)
+    }
+
+    pub fn start_with(
+        program: &Program,
+        persistence: Persistence,
+        directives: &[(&str, &str)],
+    ) -> Result<Self> {
         let port = Port::reserve();
         let number = port.to_string();
-        let defaults = [("bind", "127.0.0.1"), ("port", &number), ("save", ""), ("appendonly", "no")];
-        let mut settings: BTreeMap<_, _> = defaults.iter().chain(directives).copied().collect();
+        let address = [("bind", "127.0.0.1"), ("port", &number)];
+        let mut settings: BTreeMap<_, _> =
+            address.iter().chain(persistence.directives()).chain(directives).copied().collect();
         if program.speaks_memcached {
             settings.extend([("port", "0"), ("memcached-port", &number)]);
         }

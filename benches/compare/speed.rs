@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use crate::lab::Lab;
 use crate::load::{self, Load, Traffic, Until};
 use crate::script::{Order, Space};
-use crate::server::{Program, Server, on_each};
+use crate::server::{Persistence, Program, Server, on_each};
 
 /// A data set, and the configuration of the servers that hold it.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,9 +49,9 @@ impl Data {
     pub fn load(&self, lab: &Lab, programs: &[Program]) -> Result<Vec<Server>> {
         let maxmemory = self.maxmemory.map(|bytes| lab.scaled_memory(bytes).to_string());
         let mut directives = self.directives.to_vec();
-        directives.extend(lab.options.keeps_log.then_some(("appendonly", "yes")));
         directives.extend(maxmemory.as_deref().map(|bytes| ("maxmemory", bytes)));
-        let start = |program| Server::start(program, &directives);
+        let persistence = lab.options.persistence.unwrap_or(Persistence::Off);
+        let start = |program| Server::start_with(program, persistence, &directives);
         let servers = programs.iter().map(start).collect::<Result<Vec<_>>>()?;
         on_each(&servers, |server| {
             let extra = if server.program.is_peer() { self.peer_scripts } else { self.own_scripts };

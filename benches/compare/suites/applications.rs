@@ -1,11 +1,8 @@
 //! What job queues and event logs send: streams and scripts.
 
-use super::Scenario;
-use super::memory::{entry, overhead};
 use crate::speed::{Data, Row, row};
 
 const FILL_STREAM: &str = "XADD stream 1{item}-1 event e{item} job j{item} => 1{item}-1";
-const FILL_SMALL_STREAMS: &str = "XADD key:{key} * event e{key} job j{key} => <bulk>";
 
 const STREAM: Data = Data {
     scripts: &[FILL_STREAM, "XGROUP CREATE stream g{key} 0 => +OK"],
@@ -37,12 +34,4 @@ pub fn rows() -> Vec<Row> {
     ];
     rows.extend(super::scripting::rows());
     rows
-}
-
-#[rustfmt::skip]
-pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        overhead("large stream",       &[2_000_000], entry(FILL_STREAM, "XLEN stream => :{items}", "e{item} j{item}")),
-        overhead("streams of 1 entry", &[100_000],   entry(FILL_SMALL_STREAMS, "XLEN key:{key} => :1", "key:{key} e{key} j{key}")),
-    ]
 }

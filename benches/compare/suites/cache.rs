@@ -8,12 +8,12 @@ use std::{iter, thread};
 use anyhow::{Result, ensure};
 use slabline_test_support::Reply;
 
-use super::memory::resident_bytes;
 use super::strings::{SET_EX, strings};
 use super::{Scenario, scenario};
 use crate::lab::Lab;
 use crate::load::cover;
 use crate::report::{Better, Figure, MIB};
+use crate::resident::resident_bytes;
 use crate::script::Space;
 use crate::server::{Server, on_each, pipeline};
 use crate::speed::Data;

@@ -1,20 +1,15 @@
-//! Resident bytes for each entry, beyond the bytes that the user stored.
-
-use std::thread;
-use std::time::Duration;
+//! Resident bytes for each of millions of strings, beyond the bytes that the user stored.
 
 use anyhow::Result;
 
-use super::collections::{
-    FILL_HASH, FILL_INTEGER_SET, FILL_LIST, FILL_SET, FILL_SMALL_HASH, FILL_SORTED_SET,
-};
 use super::strings::{SET, SET_EX};
 use super::{Scenario, scenario};
 use crate::lab::Lab;
 use crate::load::cover;
 use crate::report::{Better, Figure, MIB};
+use crate::resident::settled_resident_bytes;
 use crate::script::{Space, text_bytes};
-use crate::server::{Server, on_each};
+use crate::server::on_each;
 
 #[derive(Clone, Copy)]
 pub struct Entry {
@@ -30,12 +25,11 @@ pub struct Entry {
 // Overhead swings with how full a hash table is, so the counts fall at different points between doublings.
 const FEW: &[u64] = &[1_000_000, 1_500_000, 2_500_000];
 const MANY: &[u64] = &[1_000_000, 1_500_000, 2_500_000, 6_000_000, 10_000_000];
-const ELEMENTS: &[u64] = &[300_000, 1_000_000, 1_500_000];
 
 const FIND_KEYS: &str = "EXISTS 10*( key:{key#} ) => :10";
 
 #[rustfmt::skip]
-pub fn strings() -> Vec<Scenario> {
+pub fn scenarios() -> Vec<Scenario> {
     let string = |add, value_bytes| Entry { add, find: FIND_KEYS, payload: "key:{key} {value}", value_bytes };
     vec![
         scenario("empty server", empty_server),
@@ -47,30 +41,8 @@ pub fn strings() -> Vec<Scenario> {
         overhead("19 B values with TTL",  FEW,  string(SET_EX, 19)),
         overhead("50 B values with TTL",  MANY, string(SET_EX, 50)),
         overhead("100 B values with TTL", FEW,  string(SET_EX, 100)),
-        overhead("integer values",        FEW,  entry("SET key:{key} 1{key} => +OK", FIND_KEYS, "key:{key} 1{key}")),
+        overhead("integer values",        FEW,  Entry { payload: "key:{key} 1{key}", ..string("SET key:{key} 1{key} => +OK", 0) }),
     ]
-}
-
-/// A score counts as eight bytes. Integers can be packed into less than their text, so their sets are
-/// weighed whole.
-#[rustfmt::skip]
-pub fn collections() -> Vec<Scenario> {
-    let small_list = "RPUSH key:{key} 20*( e{#} ) => :20";
-    let small_integer_set = "SADD key:{key} 20*( 1{#} ) => :20";
-    vec![
-        overhead("hashes of 8 fields",  ELEMENTS,   entry(FILL_SMALL_HASH, "HLEN user:{key} => :8", "user:{key} 8*( f{#} v{key} )")),
-        overhead("large hash",          ELEMENTS,   entry(FILL_HASH, "HEXISTS hash f{item} => :1", "f{item} v{item}")),
-        overhead("large set",           ELEMENTS,   entry(FILL_SET, "SISMEMBER set m{item} => :1", "m{item}")),
-        overhead("large sorted set",    ELEMENTS,   entry(FILL_SORTED_SET, "ZSCORE zset m{item} => <bulk>", "m{item} {item}")),
-        overhead("large list",          &[5_000_000], entry(FILL_LIST, "LLEN list => :{items}", "e{item}")),
-        overhead("lists of 20",         &[300_000], entry(small_list, FIND_KEYS, "key:{key} 20*( e{#} )")),
-        overhead("large integer set",   ELEMENTS,   entry(FILL_INTEGER_SET, "SISMEMBER integers 1{item} => :1", "")),
-        overhead("sets of 20 integers", &[300_000], entry(small_integer_set, FIND_KEYS, "key:{key}")),
-    ]
-}
-
-pub fn entry(add: &'static str, find: &'static str, payload: &'static str) -> Entry {
-    Entry { add, find, payload, value_bytes: 0 }
 }
 
 fn empty_server(lab: &Lab) -> Result<Vec<Figure>> {
@@ -100,21 +72,4 @@ pub fn overhead(name: &str, counts: &'static [u64], entry: Entry) -> Scenario {
         }
         Ok(figures)
     })
-}
-
-pub fn resident_bytes(servers: &[Server]) -> Result<Vec<f64>> {
-    on_each(servers, |server| Ok(server.process().resident_bytes()? as f64))
-}
-
-/// Waits, for ten seconds at most, until no server's RSS moves by more than a thousandth between looks.
-fn settled_resident_bytes(servers: &[Server]) -> Result<Vec<f64>> {
-    let mut last = resident_bytes(servers)?;
-    for _ in 0..25 {
-        thread::sleep(Duration::from_millis(400));
-        let before = std::mem::replace(&mut last, resident_bytes(servers)?);
-        if last.iter().zip(before).all(|(now, before)| (now - before).abs() <= before / 1000.0) {
-            break;
-        }
-    }
-    Ok(last)
 }

@@ -22,24 +22,26 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::lab::Lab;
+use crate::options::Options;
 use crate::report::Figure;
+use crate::shape::{self, Shape};
 use crate::speed::{Pace, Row};
 
-fn all() -> Vec<Suite> {
+fn all(options: &Options) -> Vec<Suite> {
     vec![
         Suite::new("headline", strings::headline(), vec![]).paced(5, 250),
         Suite::new("strings", strings::rows(), vec![]),
-        Suite::new("memory", vec![], memory::strings()),
+        Suite { shapes: shape::draw(options.seed, options.shapes), ..Suite::new("shapes", vec![], vec![]) },
+        Suite::new("memory", vec![], memory::scenarios()),
         Suite::new("cache", vec![], cache::scenarios()),
         Suite::new("collections", collections::rows(), vec![]),
-        Suite::new("collection-memory", vec![], memory::collections()),
         Suite::new("sketches-and-places", sketches_and_places::rows(), vec![]),
         Suite {
             is_survey: true,
             ..Suite::new("breadth", breadth::rows(), breadth::scenarios()).paced(3, 20)
         },
         Suite::new("transactions", transactions::rows(), transactions::scenarios()),
-        Suite::new("applications", applications::rows(), applications::scenarios()),
+        Suite::new("applications", applications::rows(), vec![]),
         Suite::new("defences", defences::rows(), vec![]),
         Suite::new("pubsub", vec![], pubsub::scenarios()),
         Suite::new("security", security::rows(), vec![]),
@@ -58,6 +60,7 @@ fn all() -> Vec<Suite> {
 pub struct Suite {
     pub name: &'static str,
     pub rows: Vec<Row>,
+    pub shapes: Vec<Shape>,
     pub scenarios: Vec<Scenario>,
     pub pace: Pace,
     /// A survey is printed worst ratio first, without the wall-clock table.
@@ -69,7 +72,7 @@ pub struct Suite {
 impl Suite {
     fn new(name: &'static str, rows: Vec<Row>, scenarios: Vec<Scenario>) -> Self {
         let pace = Pace { rounds: 3, round_length: Duration::from_millis(300) };
-        Self { name, rows, scenarios, pace, is_survey: false, speaks_memcached: false }
+        Self { name, rows, shapes: vec![], scenarios, pace, is_survey: false, speaks_memcached: false }
     }
 
     fn paced(self, rounds: usize, round_ms: u64) -> Self {
@@ -77,7 +80,9 @@ impl Suite {
     }
 
     fn row_names(&self) -> impl Iterator<Item = &String> + Clone {
-        self.rows.iter().map(|row| &row.name).chain(self.scenarios.iter().map(|scenario| &scenario.name))
+        let rows = self.rows.iter().map(|row| &row.name);
+        rows.chain(self.shapes.iter().map(|shape| &shape.name))
+            .chain(self.scenarios.iter().map(|scenario| &scenario.name))
     }
 
     pub fn row_paths(&self) -> impl Iterator<Item = String> {
@@ -103,11 +108,11 @@ fn path(suite: &str, row: &str) -> String {
 
 /// Keeps the rows that any filter selects. A filter that is a whole name selects only that, so that
 /// `GET depth 1` leaves out `GET depth 16`.
-pub fn select(filters: &[String]) -> Result<Vec<Suite>> {
-    let mut suites = all();
+pub fn select(options: &Options) -> Result<Vec<Suite>> {
+    let mut suites = all(options);
     let rows = suites.iter().flat_map(|suite| suite.row_names().map(|row| (suite.name, row.as_str())));
     let mut chosen = Vec::new();
-    for filter in filters {
+    for filter in &options.filters {
         let matching = |test: &dyn Fn(&str, &str) -> bool| -> Vec<_> {
             rows.clone()
                 .filter(|(suite, row)| test(suite, row))
@@ -125,6 +130,7 @@ pub fn select(filters: &[String]) -> Result<Vec<Suite>> {
 
     for suite in &mut suites {
         suite.rows.retain(|row| chosen.contains(&path(suite.name, &row.name)));
+        suite.shapes.retain(|shape| chosen.contains(&path(suite.name, &shape.name)));
         suite.scenarios.retain(|scenario| chosen.contains(&path(suite.name, &scenario.name)));
     }
     suites.retain(|suite| suite.row_names().next().is_some());

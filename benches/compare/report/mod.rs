@@ -1,15 +1,20 @@
 //! Results as Markdown tables, printed suite by suite, and as JSON.
 
-use std::{iter, mem};
+mod footprints;
+mod table;
+
+use std::mem;
 
 use anyhow::{Error, Result};
 use serde_json::{Map, Value, json};
 
+use self::footprints::FootprintRow;
+pub use self::table::MIB;
+use self::table::{cells, print_table, rate_text, ratio_text};
 use crate::lab::Lab;
+use crate::shape::Footprint;
 use crate::speed::Speed;
 use crate::suites::Suite;
-
-pub const MIB: f64 = (1 << 20) as f64;
 
 #[derive(Clone, Copy)]
 pub enum Better {
@@ -47,19 +52,22 @@ struct SpeedRow {
 pub struct Report {
     versions: Map<String, Value>,
     scale: f64,
+    seed: u64,
     failures: usize,
     finished_suites: Vec<Value>,
     // The suite in progress.
     servers: Vec<String>,
     rows: Vec<SpeedRow>,
+    footprints: Vec<FootprintRow>,
     figures: Vec<Figure>,
     errors: Vec<String>,
 }
 
 impl Report {
     pub fn begin(lab: &Lab) -> Self {
-        println!("- scale: {}", lab.options.scale);
-        Self { scale: lab.options.scale, ..Self::default() }
+        let (scale, seed) = (lab.options.scale, lab.options.seed);
+        println!("- scale: {scale}\n- seed: {seed}");
+        Self { scale, seed, ..Self::default() }
     }
 
     pub fn begin_suite(&mut self, lab: &Lab) -> Result<()> {
@@ -79,6 +87,20 @@ impl Report {
         let ratio = self.ratio(&rates, Better::Higher);
         eprintln!("{name}: {}", ratio.map_or_else(|| rate_text(rates[0]), |ratio| ratio_text(Some(ratio))));
         self.rows.push(SpeedRow { name: name.into(), speeds, ratio });
+    }
+
+    pub fn add_footprint(&mut self, name: &str, footprint: Footprint) {
+        let ratio = self.ratio(&footprint.growths, Better::Lower);
+        let overheads = Vec::from_iter(footprint.growths.iter().map(|growth| growth - footprint.payload));
+        let row = FootprintRow {
+            name: name.into(),
+            ratio,
+            overhead_ratio: self.ratio(&overheads, Better::Lower),
+            overhead_share: self.ours().map(|ours| overheads[ours] / footprint.payload),
+            footprint,
+        };
+        eprintln!("{name}: {}", ratio_text(ratio));
+        self.footprints.push(row);
     }
 
     pub fn add_figures(&mut self, scenario: &str, figures: Vec<Figure>) {
@@ -107,6 +129,9 @@ impl Report {
                 self.print_details();
             }
         }
+        if !self.footprints.is_empty() {
+            footprints::print(&mut self.footprints, &self.servers);
+        }
         if !self.figures.is_empty() {
             self.print_figures();
         }
@@ -118,24 +143,31 @@ impl Report {
             "suite": suite.name,
             "geometric_mean": self.geometric_mean(),
             "rows": self.rows.iter().map(|row| self.row_json(row)).collect::<Value>(),
+            "shapes": self.footprints.iter().map(|row| row.to_json(&self.servers)).collect::<Value>(),
             "figures": self.figures.iter().map(|figure| self.figure_json(figure)).collect::<Value>(),
             "failures": mem::take(&mut self.errors),
         });
         self.finished_suites.push(summary);
         self.rows.clear();
+        self.footprints.clear();
         self.figures.clear();
     }
 
     pub fn to_json(&self) -> String {
+        let Self { versions, scale, seed, finished_suites, .. } = self;
         format!(
             "{:#}\n",
-            json!({ "servers": self.versions, "scale": self.scale, "suites": self.finished_suites })
+            json!({ "servers": versions, "scale": scale, "seed": seed, "suites": finished_suites })
         )
+    }
+
+    fn ours(&self) -> Option<usize> {
+        self.servers.iter().position(|name| name == "slabline")
     }
 
     /// Slabline's value over the better peer's.
     fn ratio(&self, values: &[f64], better: Better) -> Option<f64> {
-        let ours = self.servers.iter().position(|name| name == "slabline")?;
+        let ours = self.ours()?;
         let peers = values.iter().enumerate().filter(|&(index, _)| index != ours).map(|(_, &value)| value);
         let best = peers.reduce(match better {
             Better::Higher => f64::max,
@@ -251,42 +283,5 @@ fn better_text(better: Better) -> &'static str {
     match better {
         Better::Higher => "higher",
         Better::Lower => "lower",
-    }
-}
-
-fn rate_text(rate: f64) -> String {
-    match rate {
-        _ if rate.is_nan() => String::new(),
-        1e6.. => format!("{:.2}M", rate / 1e6),
-        1e3.. => format!("{:.1}k", rate / 1e3),
-        _ => format!("{rate:.1}"),
-    }
-}
-
-fn ratio_text(ratio: Option<f64>) -> String {
-    ratio.map(|ratio| format!("{ratio:.*}×", if ratio < 0.1 { 3 } else { 2 })).unwrap_or_default()
-}
-
-fn cells(
-    first: &str,
-    middle: impl IntoIterator<Item = String>,
-    last: impl IntoIterator<Item = impl Into<String>>,
-) -> Vec<String> {
-    iter::once(first.into()).chain(middle).chain(last.into_iter().map(Into::into)).collect()
-}
-
-/// Pads the cells, so that the table also reads well in a terminal.
-fn print_table(header: Vec<String>, lines: impl Iterator<Item = Vec<String>>) {
-    let mut lines: Vec<_> = iter::once(header).chain(lines).collect();
-    let widest = |column: usize| lines.iter().map(|line| line[column].chars().count()).fold(3, usize::max);
-    let widths: Vec<_> = (0..lines[0].len()).map(widest).collect();
-    let rules = widths[1..].iter().map(|width| format!("{:->width$}", ":"));
-    lines.insert(1, iter::once("-".repeat(widths[0])).chain(rules).collect());
-
-    println!();
-    for line in lines {
-        print!("| {:1$} |", line[0], widths[0]);
-        line.iter().zip(&widths).skip(1).for_each(|(cell, width)| print!(" {cell:>width$} |"));
-        println!();
     }
 }
