@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::Error;
-use crate::disk::{Access, Disk, FileReader, PendingFile, folder_of};
+use crate::disk::{Access, Disk, FileReader, PendingFile, folder_of, name_of};
 use crate::log::{Layout, Manifest, Replay};
 use crate::rdb::{self, ErrorKind, Record};
 
@@ -67,11 +67,16 @@ pub fn check(disk: &Arc<dyn Disk>, path: &Path) -> io::Result<Report> {
 /// It leaves alone a damaged manifest, a type that Slabline lacks, and a file of which nothing is sound.
 pub fn fix(disk: &Arc<dyn Disk>, path: &Path) -> io::Result<Report> {
     let folder = if is_folder(&**disk, path)? { path } else { folder_of(path) };
-    let mut locks = vec![disk.lock(folder, Access::Write)?];
-    if !manifests_in(&**disk, folder)?.is_empty() {
-        let server_folder =
-            if folder.file_name().is_some() { folder_of(folder).into() } else { folder.join("..") };
-        locks.push(disk.lock(&server_folder, Access::Write)?);
+    let mut locks = vec![disk.lock(folder, &name_of(path), Access::Write)?];
+    // A folder such as `.` has its name only once it is resolved.
+    let folder =
+        &folder.canonicalize().ok().filter(|_| folder.file_name().is_none()).unwrap_or(folder.into());
+    for manifest in manifests_in(&**disk, folder)? {
+        let stem = name_of(&manifest.with_extension(""));
+        if name_of(path).starts_with(&stem) || is_folder(&**disk, path)? {
+            let name = format!("{}/{}", name_of(folder), name_of(&manifest));
+            locks.push(disk.lock(folder_of(folder), &name, Access::Write)?);
+        }
     }
     let mut inspection = Inspection::of(disk, path)?;
     inspection.repair(disk)?;
@@ -255,7 +260,7 @@ fn close_rdb(disk: &dyn Disk, file: &FileReport, len: u64, repaired: &mut Pendin
 }
 
 fn copy(disk: &Arc<dyn Disk>, path: &Path, len: u64) -> io::Result<PendingFile> {
-    let mut copy = PendingFile::create(disk, folder_of(path))?;
+    let mut copy = PendingFile::create(disk, path)?;
     let source = FileReader::range(disk.open(path, Access::Read)?, 0, len);
     io::copy(&mut io::BufReader::with_capacity(crate::window::WINDOW_BYTES, source), &mut copy)?;
     Ok(copy)

@@ -3,7 +3,7 @@
 //!
 //! A server starts in this order:
 //!
-//! 1. [`Disk::lock`](disk::Disk::lock) the folder and ask [`recovery::plan`] what to load.
+//! 1. [`Disk::lock`](disk::Disk::lock) the files' names and ask [`recovery::plan`] what to load.
 //! 2. Load it, through [`log::Replay`] or [`snapshot::open`]. Up to here no file has changed.
 //! 3. Call [`recovery::remove_litter`].
 //! 4. [Resume](log::LogWriter::resume) the log or [create](log::LogWriter::create) one, and hand it to

@@ -33,7 +33,16 @@ impl Names {
     }
 
     pub fn manifest_path(&self) -> PathBuf {
-        self.log_folder_path().join(format!("{}.manifest", self.log))
+        self.log_folder_path().join(self.manifest())
+    }
+
+    pub(crate) fn manifest(&self) -> String {
+        format!("{}.manifest", self.log)
+    }
+
+    /// What stands for the AOF among the [locks](crate::disk::Disk::lock) on `folder`.
+    pub fn log_lock_name(&self) -> String {
+        format!("{}/{}", self.log_folder, self.manifest())
     }
 
     /// Where a clean stop notes the log's place in the stream of replication.

@@ -21,7 +21,7 @@ pub fn open(disk: &dyn Disk, path: &Path) -> io::Result<Reader<FileReader>> {
 /// If it records a log position, first wait on the log's [`SyncPoint`](crate::log::SyncPoint). Otherwise
 /// a power cut could leave the snapshot ahead of the log, and the next start would be refused.
 pub fn create(disk: &Arc<dyn Disk>, names: &Names) -> io::Result<PendingFile> {
-    PendingFile::create(disk, &names.folder)
+    PendingFile::create(disk, &names.snapshot_path())
 }
 
 /// Writes the fields that open every snapshot and base. `position` is where the log stood at the

@@ -1,10 +1,10 @@
-use std::fs::{self, DirBuilder, OpenOptions, TryLockError};
+use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::{self, ErrorKind, IoSlice};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Access, Disk, File, FolderLock, Stat};
+use super::{Access, Disk, File, Lock, Stat};
 
 /// The real file system. Its errors name the action and the path.
 #[derive(Debug, Clone, Copy, Default)]
@@ -58,19 +58,22 @@ impl Disk for LocalDisk {
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
         match fs::File::open(folder).and_then(|handle| handle.sync_all()) {
             // Some network and shared-folder file systems have no such operation.
-            Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(()),
+            Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
             synced => synced.map_err(failed("sync", folder)),
         }
     }
 
-    fn lock(&self, folder: &Path, access: Access) -> io::Result<FolderLock> {
-        // Locking the folder itself leaves no lock file to go stale.
-        let handle = fs::File::open(folder).map_err(failed("open", folder))?;
-        match if access == Access::Write { handle.try_lock() } else { handle.try_lock_shared() } {
-            Ok(()) => Ok(Box::new(handle)),
-            Err(TryLockError::WouldBlock) => Err(super::in_use(folder)),
-            Err(TryLockError::Error(error)) => Err(failed("lock", folder)(error)),
+    fn lock(&self, folder: &Path, name: &str, access: Access) -> io::Result<Lock> {
+        let (handle, path) = (fs::File::open(folder).map_err(failed("open", folder))?, folder.join(name));
+        match super::lock::claim(&handle, name, access) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(super::in_use(&path)),
+            Err(error) => log::warn!(
+                "{} cannot be locked ({error}), so nothing stops a second server from using it",
+                path.display()
+            ),
+            Ok(()) => {}
         }
+        Ok(Box::new(handle))
     }
 }
 

@@ -1,6 +1,8 @@
 //! The file system, behind a trait so that tests can make it fail.
 
 mod local;
+#[allow(unsafe_code)]
+mod lock;
 mod pending;
 mod sim;
 
@@ -13,7 +15,7 @@ pub use local::LocalDisk;
 pub use pending::PendingFile;
 pub use sim::SimDisk;
 
-pub(crate) use pending::TEMPORARY_PREFIX;
+pub(crate) use pending::{is_temporary_of, temporary_name};
 
 /// A change to a folder's entries is durable only after `sync_folder`.
 pub trait Disk: Send + Sync {
@@ -30,9 +32,9 @@ pub trait Disk: Send + Sync {
     /// Creates a folder for its owner alone, unless it exists.
     fn create_folder(&self, path: &Path) -> io::Result<()>;
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;
-    /// Claims a folder until the lock is dropped or the process ends. Readers share it; a writer has it
-    /// alone. A refusal has the kind `WouldBlock`.
-    fn lock(&self, folder: &Path, access: Access) -> io::Result<FolderLock>;
+    /// Claims a name in a folder, whether or not a file has it, until the lock is dropped or the process
+    /// ends. Readers share it; a writer has it alone. A refusal has the kind `WouldBlock`.
+    fn lock(&self, folder: &Path, name: &str, access: Access) -> io::Result<Lock>;
 }
 
 /// An open file, which several threads may use at once.
@@ -64,7 +66,7 @@ pub trait File: Send + Sync {
     }
 }
 
-pub type FolderLock = Box<dyn Send + Sync>;
+pub type Lock = Box<dyn Send + Sync>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -110,6 +112,16 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn in_use(folder: &Path) -> io::Error {
-    io::Error::new(io::ErrorKind::WouldBlock, format!("another server is using {}", folder.display()))
+/// The last part of `path`.
+pub(crate) fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// A number that stands for a name in every process and version.
+fn tag_of(name: &str) -> u32 {
+    crc32fast::hash(name.as_bytes())
+}
+
+fn in_use(path: &Path) -> io::Error {
+    io::Error::new(io::ErrorKind::WouldBlock, format!("another server is using {}", path.display()))
 }

@@ -2,10 +2,24 @@ use std::io::{self, IoSlice, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Disk, File, FileReader, folder_of};
+use super::{Disk, File, FileReader, folder_of, name_of, tag_of};
 
-/// Any file whose name starts with this is litter at start-up.
-pub const TEMPORARY_PREFIX: &str = "temp-slabline-";
+const TEMPORARY_PREFIX: &str = "temp-slabline-";
+
+/// The start of a temporary file's name. `owner` is the snapshot or manifest that it serves, so that servers
+/// which share a folder leave each other's alone.
+pub fn temporary_name(kind: &str, owner: &str) -> String {
+    format!("{TEMPORARY_PREFIX}{kind}{:08x}", tag_of(owner))
+}
+
+/// One that names no owner is from a version that had the folder to itself, and is anybody's.
+pub fn is_temporary_of(name: &str, kind: &str, owner: &str) -> bool {
+    let Some(rest) = name.strip_prefix(TEMPORARY_PREFIX).filter(|rest| rest.starts_with(kind)) else {
+        return false;
+    };
+    let tag = rest.split('-').find(|part| part.len() == 8);
+    tag.is_none_or(|tag| u32::from_str_radix(tag, 16) == Ok(tag_of(owner)))
+}
 
 /// Writing back as we go keeps the final sync, and the log's syncs meanwhile, short.
 const WRITEBACK_BYTES: u64 = 4 << 20;
@@ -23,8 +37,10 @@ pub struct PendingFile {
 }
 
 impl PendingFile {
-    pub fn create(disk: &Arc<dyn Disk>, folder: &Path) -> io::Result<Self> {
-        let path = folder.join(format!("{TEMPORARY_PREFIX}{:016x}", fastrand::u64(..)));
+    /// Creates it beside `owner`, the snapshot or manifest that it serves.
+    pub fn create(disk: &Arc<dyn Disk>, owner: &Path) -> io::Result<Self> {
+        let name = format!("{}-{:016x}", temporary_name("", &name_of(owner)), fastrand::u64(..));
+        let path = folder_of(owner).join(name);
         let file = disk.create(&path)?;
         Ok(Self {
             disk: Arc::clone(disk),

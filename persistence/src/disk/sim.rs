@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::{Access, Disk, File, FolderLock, Stat, folder_of};
+use super::{Access, Disk, File, Lock, Stat, folder_of};
 
 /// Clones share one disk. The seed decides all that a fault leaves behind.
 #[derive(Clone)]
@@ -312,18 +312,18 @@ impl Disk for SimDisk {
         Ok(())
     }
 
-    fn lock(&self, folder: &Path, access: Access) -> io::Result<FolderLock> {
-        let mut state = self.state();
+    fn lock(&self, folder: &Path, name: &str, access: Access) -> io::Result<Lock> {
+        let (mut state, wanted) = (self.state(), folder.join(name));
         state.locks.retain(|(.., holder)| holder.strong_count() > 0);
         if state
             .locks
             .iter()
-            .any(|(path, held, _)| path == folder && [*held, access].contains(&Access::Write))
+            .any(|(path, held, _)| *path == wanted && [*held, access].contains(&Access::Write))
         {
-            return Err(super::in_use(folder));
+            return Err(super::in_use(&wanted));
         }
         let holder = Arc::new(());
-        state.locks.push((folder.into(), access, Arc::downgrade(&holder)));
+        state.locks.push((wanted, access, Arc::downgrade(&holder)));
         Ok(Box::new(holder))
     }
 }

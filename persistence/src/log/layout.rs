@@ -5,11 +5,15 @@ use std::path::{Path, PathBuf};
 
 use super::frame::MARK_BYTES;
 use super::manifest::{Listed, Manifest};
-use crate::disk::{Disk, TEMPORARY_PREFIX, folder_of};
+use crate::disk::{Disk, folder_of, is_temporary_of, name_of, temporary_name};
 use crate::{Error, Names};
 
+const MARKER_KIND: &str = "new-log";
+
 /// While a file whose name starts with this exists, the log's folder may hold data that the manifest does not list yet.
-pub const BUILDING_MARKER: &str = "temp-slabline-new-log";
+pub fn building_marker(names: &Names) -> String {
+    temporary_name(&format!("{MARKER_KIND}-"), &names.manifest())
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -68,7 +72,7 @@ impl Layout {
     }
 
     pub fn single_file(path: &Path) -> Self {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = name_of(path);
         let manifest = Manifest { base: Some(Listed { name, sequence: 1 }), increments: Vec::new() };
         Self { manifest, folder: folder_of(path).into(), is_single_file: true }
     }
@@ -87,7 +91,7 @@ fn read_manifest(disk: &dyn Disk, names: &Names) -> Result<Option<Manifest>, Err
 fn refuse_unlisted_data(disk: &dyn Disk, names: &Names, manifest: Option<&Manifest>) -> Result<(), Error> {
     let folder = names.log_folder_path();
     let found = disk.list(&folder)?;
-    if found.iter().any(|name| name.starts_with(BUILDING_MARKER)) {
+    if found.iter().any(|name| is_temporary_of(name, MARKER_KIND, &names.manifest())) {
         return Ok(());
     }
     for name in found {
@@ -129,8 +133,8 @@ pub fn remove_litter(disk: &dyn Disk, names: &Names) -> Result<Vec<PathBuf>, Err
         removed.iter().try_for_each(|path| disk.remove(path))?;
         disk.sync_folder(&log_folder)?;
     }
-    for folder in [&log_folder, &names.folder] {
-        for name in disk.list(folder)?.iter().filter(|name| name.starts_with(TEMPORARY_PREFIX)) {
+    for (folder, owner) in [(&log_folder, &names.manifest()), (&names.folder, &names.snapshot)] {
+        for name in disk.list(folder)?.iter().filter(|name| is_temporary_of(name, "", owner)) {
             disk.remove(&folder.join(name))?;
             removed.push(folder.join(name));
         }

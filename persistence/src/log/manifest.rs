@@ -90,7 +90,7 @@ impl Manifest {
         for (file, letter) in self.files().zip(types) {
             let _ = writeln!(text, "file {} seq {} type {letter}", quoted(&file.name), file.sequence);
         }
-        let mut pending = PendingFile::create(disk, folder_of(path))?;
+        let mut pending = PendingFile::create(disk, path)?;
         pending.write_all(text.as_bytes())?;
         disk.sync_folder(folder_of(path))?;
         pending.rename(path)

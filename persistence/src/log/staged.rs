@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::layout::BUILDING_MARKER;
+use super::layout::building_marker;
 use super::{LogPosition, frame};
 use crate::Names;
 use crate::disk::{Disk, File, PendingFile};
@@ -56,11 +56,12 @@ impl Staged {
         mut between_pieces: impl FnMut(),
     ) -> io::Result<Self> {
         let folder = names.log_folder_path();
-        let path = folder.join(format!("{BUILDING_MARKER}-{:016x}", fastrand::u64(..)));
+        let path = folder.join(format!("{}-{:016x}", building_marker(names), fastrand::u64(..)));
         disk.create(&path)?;
         let marker = Marker { disk: Arc::clone(disk), path: Some(path) };
         disk.sync_folder(&folder)?;
-        let (mut file, mut checksum) = (PendingFile::create(disk, &folder)?, crc32fast::Hasher::new());
+        let (mut file, mut checksum) =
+            (PendingFile::create(disk, &names.manifest_path())?, crc32fast::Hasher::new());
         let room_bytes = head_bytes + SPARE_ROOM_BYTES;
         file.write_all(&vec![0; room_bytes])?;
         for piece in value.chunks(PIECE_BYTES) {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::increment::{Increment, Repair, SyncTicket};
-use super::layout::{self, BUILDING_MARKER, Role};
+use super::layout::{self, Role, building_marker};
 use super::manifest::{Listed, Manifest};
 use super::{LogEnd, LogPosition, Staged};
 use crate::Names;
@@ -58,7 +58,7 @@ impl Drop for Obsolete {
 /// The file for a rewrite's base, which any thread may create and fill.
 pub fn create_base(disk: &Arc<dyn Disk>, names: &Names) -> io::Result<PendingFile> {
     disk.create_folder(&names.log_folder_path())?;
-    PendingFile::create(disk, &names.log_folder_path())
+    PendingFile::create(disk, &names.manifest_path())
 }
 
 /// After any error, the same call can simply be made again.
@@ -296,7 +296,7 @@ impl LogWriter {
             self.discard(&listed.name);
         }
         if was_unlisted && published.is_ok() {
-            self.discard(BUILDING_MARKER);
+            self.discard(&building_marker(&self.names));
         }
         published
     }
@@ -324,8 +324,9 @@ impl LogWriter {
         let folder = self.names.log_folder_path();
         self.disk.create_folder(&folder)?;
         self.disk.sync_folder(&self.names.folder)?;
-        if self.disk.stat(&folder.join(BUILDING_MARKER))?.is_none() {
-            self.disk.create(&folder.join(BUILDING_MARKER))?;
+        let marker = folder.join(building_marker(&self.names));
+        if self.disk.stat(&marker)?.is_none() {
+            self.disk.create(&marker)?;
         }
         self.disk.sync_folder(&folder)?;
         self.increment = Some(self.new_increment()?);

@@ -211,14 +211,15 @@ fn stored_logs_load() {
 }
 
 #[test]
-fn real_files_are_private_and_their_folder_is_locked() {
+fn real_files_are_private_and_their_names_are_locked() {
     let folder = tempfile::tempdir().unwrap();
     let names = Names { log: "odd \"näme\".aof".into(), ..Names::in_folder(folder.path()) };
-    let lock = LocalDisk.lock(&names.folder, Access::Write).unwrap();
-    assert!(LocalDisk.lock(&names.folder, Access::Read).is_err());
+    let lock = LocalDisk.lock(&names.folder, "a", Access::Write).unwrap();
+    assert!(LocalDisk.lock(&names.folder, "a", Access::Read).is_err());
+    LocalDisk.lock(&names.folder, "b", Access::Write).unwrap();
     drop(lock);
-    let _readers = [(); 2].map(|()| LocalDisk.lock(&names.folder, Access::Read).unwrap());
-    assert!(LocalDisk.lock(&names.folder, Access::Write).is_err());
+    let _readers = [(); 2].map(|()| LocalDisk.lock(&names.folder, "a", Access::Read).unwrap());
+    assert!(LocalDisk.lock(&names.folder, "a", Access::Write).is_err());
 
     let mut log = LogWriter::create(&local(), &names);
     rewrite(&local(), &names, &mut log, &command(LINES[0])).unwrap();

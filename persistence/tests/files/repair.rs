@@ -26,7 +26,7 @@ fn fixing_a_log_keeps_the_prefix_and_every_original() {
     let originals = [MANIFEST, FIRST, SECOND].map(|path| (path, disk.contents(path)));
     assert!(!check(&disk.shared(), LOG_FOLDER.as_ref()).unwrap().is_sound());
 
-    let server = disk.lock("/data".as_ref(), Access::Write).unwrap();
+    let server = disk.lock("/data".as_ref(), &names().log_lock_name(), Access::Write).unwrap();
     assert!(fix(&disk.shared(), LOG_FOLDER.as_ref()).is_err());
     drop(server);
     assert!(fix(&disk.shared(), LOG_FOLDER.as_ref()).unwrap().is_sound());

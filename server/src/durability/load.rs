@@ -141,10 +141,10 @@ impl Durability {
 }
 
 impl Engine<'_> {
-    /// Claims the folder, decides what to load, and loads for a moment. The loop's turns load the rest.
+    /// Claims the files, decides what to load, and loads for a moment. The loop's turns load the rest.
     pub fn begin_loading(&mut self) -> Loaded {
         let Server { config, durability, .. } = &mut *self.server;
-        durability.claim(config, access_for(config))?;
+        durability.claim(config)?;
         let plan = recovery::plan(&durability.disk, &names(config), config.appendonly)?;
         self.server.durability.load = Some(Box::new(self.open_load(plan)?));
         self.server.gates |= Gates::LOADING;

@@ -4,6 +4,7 @@
 //! other than switching the log off and stopping.
 
 mod checkpoint;
+mod claims;
 mod load;
 mod reload;
 mod replacing;
@@ -20,7 +21,7 @@ pub use reload::Reload;
 pub use replacing::Incoming;
 pub use save::{History, Purpose, Shutdown};
 use slabline_persistence::Names;
-use slabline_persistence::disk::{Access, Disk, FolderLock};
+use slabline_persistence::disk::{Access, Disk};
 use slabline_persistence::log::{self as append_log, Appender, Fsync, LogWriter};
 use slabline_storage::Store;
 use snapshot_job::Job;
@@ -43,7 +44,7 @@ struct Log {
 pub struct Durability {
     disk: Arc<dyn Disk>,
     wake: Wake,
-    lock: Option<(FolderLock, Access)>,
+    claims: claims::Claims,
     log: Option<Log>,
     /// False until a new log's first rewrite is done.
     log_has_base: bool,
@@ -83,7 +84,7 @@ impl Durability {
         Self {
             disk,
             wake,
-            lock: None,
+            claims: Default::default(),
             log: None,
             log_has_base: false,
             load: None,
@@ -123,41 +124,28 @@ impl Durability {
         self.savers.retain(|&(key, _)| key != client);
     }
 
-    /// Claims the folder. Servers that write nothing may share it; one that writes has it alone.
-    fn claim(&mut self, config: &Config, access: Access) -> io::Result<()> {
-        let held = self.lock.as_ref().map(|(_, held)| *held);
-        if held == Some(Access::Write) || held == Some(access) {
-            return Ok(());
-        }
-        self.lock = None;
-        let claim = |access| self.disk.lock(&config.dir, access).map(|lock| (lock, access));
-        match claim(access) {
-            Ok(lock) => self.lock = Some(lock),
-            Err(error) => {
-                self.lock = held.and_then(|held| claim(held).ok());
-                return Err(error);
-            }
-        }
-        Ok(())
+    /// Claims the files that `config` uses.
+    fn claim(&mut self, config: &Config) -> io::Result<()> {
+        let names = names(config);
+        self.claims.take_snapshot(&*self.disk, &names, access_for(config))?;
+        if config.appendonly { self.claims.take_aof(&*self.disk, &names) } else { Ok(()) }
     }
 
     /// Does what can fail of a change of config, which [`Engine::tend_files`] then follows.
     pub fn prepare_for(&mut self, old: &Config, new: &Config) -> Result<(), String> {
-        if old.dir != new.dir {
-            if self.log.is_some() || self.job.is_some() || self.load.is_some() {
-                return Err(set_failure(
-                    "dir",
-                    "it cannot change while the log is on, or a snapshot is in use",
-                ));
-            }
-            let lock = self
-                .disk
-                .lock(&new.dir, access_for(new))
-                .map_err(|error| set_failure("dir", &error.to_string()))?;
-            self.lock = Some((lock, access_for(new)));
+        if old.dir != new.dir && (self.log.is_some() || self.job.is_some() || self.load.is_some()) {
+            return Err(set_failure("dir", "it cannot change while the log is on, or a snapshot is in use"));
         }
-        let name = if new.appendonly { "appendonly" } else { "save" };
-        self.claim(new, access_for(new)).map_err(|error| set_failure(name, &error.to_string()))
+        let name = match () {
+            _ if old.dir != new.dir => "dir",
+            _ if old.dbfilename != new.dbfilename => "dbfilename",
+            _ if new.appendonly => "appendonly",
+            _ => "save",
+        };
+        self.claim(new).map_err(|error| {
+            _ = self.claim(old);
+            set_failure(name, &error.to_string())
+        })
     }
 
     /// The reply to a write while the disk is failing.

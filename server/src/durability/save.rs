@@ -235,8 +235,11 @@ impl Engine<'_> {
             server.submit_effects();
             return Ok(Target::Replicas(server.begin_transfer()));
         }
-        server.durability.claim(&server.config, Access::Write)?;
         let (disk, names) = (Arc::clone(&server.durability.disk), names(&server.config));
+        match purpose {
+            Purpose::Rewrite => server.durability.claims.take_aof(&*disk, &names),
+            _ => server.durability.claims.take_snapshot(&*disk, &names, Access::Write),
+        }?;
         if purpose == Purpose::Rewrite && server.durability.log.is_none() {
             server.durability.log_has_base = false;
             server.start_log(LogWriter::create(&disk, &names), self.store)?;

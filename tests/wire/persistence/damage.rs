@@ -1,10 +1,10 @@
-//! Torn, damaged and foreign files, and who may touch the folder.
+//! Torn, damaged and foreign files.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use slabline_test_support::{Folder, Launch, Reply};
+use slabline_test_support::Folder;
 
 use super::{NO_LOG, damage, keys_of, logged_folder};
 
@@ -97,26 +97,4 @@ fn files_are_for_their_owner_alone() {
     let mode = |name: &Path| fs::metadata(folder.path(name)).unwrap().permissions().mode() & 0o777;
     assert_eq!(folder.names().iter().map(|name| mode(name)).collect::<Vec<_>>(), [0o600; 4]);
     assert_eq!(mode("appendonlydir".as_ref()), 0o700);
-}
-
-#[test]
-fn a_folder_is_shared_only_while_nobody_writes_there() {
-    let folder = Folder::default();
-    let unsaved = || folder.launch(Launch::slabline(), NO_LOG).args(["--save", ""]);
-    let path = folder.path("");
-    let path = path.to_str().unwrap().trim_end_matches('/');
-    {
-        let (first, _second) = (unsaved().start(), unsaved().start());
-        folder.assert_refused("", &[path]);
-        for request in ["CONFIG SET appendonly yes", "SAVE"] {
-            assert!(first.connect().run(request).is_error(), "{request}");
-        }
-        assert!(folder.names().is_empty());
-    }
-    let first = folder.start("");
-    first.connect().ok("SET key value");
-    folder.assert_refused("", &[path]);
-    assert!(unsaved().refused().contains(path));
-    drop(first);
-    assert_eq!(folder.start("").connect().run("GET key"), Reply::bulk("value"));
 }

@@ -10,6 +10,7 @@ mod fixtures;
 mod kills;
 mod reloading;
 mod saving;
+mod sharing;
 
 use slabline_test_support::data::{Contents, fill, fill_field_deadlines};
 use slabline_test_support::{Folder, Reply, Server};
