@@ -21,9 +21,9 @@ const SEPARATOR: &[u8] = b"\n====\n";
 const MANIFEST: &str = "file base seq 1 type b\nfile \"one\" seq 1 type i\nfile two seq 2 type i\n";
 
 /// A log may hold any command, and a replay does not withhold them. These reach outside the process, run
-/// scripts that could, change settings or files, or depend on chance.
+/// scripts that could, change settings or files, depend on chance, or make a string as large as the machine.
 const SHUNNED: &str = "migrate replicaof slaveof failover sync shutdown debug config acl info memory eval fcall \
-    function save rewrite keyrule spop";
+    function save rewrite keyrule spop setbit setrange bitfield";
 
 pub fn check(input: &[u8]) {
     let files = files(input);

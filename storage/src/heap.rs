@@ -96,6 +96,11 @@ impl Object {
     }
 
     #[inline]
+    fn filter_count(&self) -> usize {
+        matches!(self, Self::Filter(_)).into()
+    }
+
+    #[inline]
     fn needs_purge(&self) -> bool {
         matches!(self, Self::SortedSet(set) if set.needs_purge())
     }
@@ -122,6 +127,7 @@ pub struct Heap {
     free_ids: Vec<u32>,
     bytes: usize,
     stream_count: usize,
+    filter_count: usize,
     by_size: BTreeSet<(u16, u32)>,
     /// Sorted sets that have lost a long range, and may have members to purge.
     to_purge: BTreeSet<u32>,
@@ -169,6 +175,10 @@ impl Heap {
         self.stream_count
     }
 
+    pub fn filter_count(&self) -> usize {
+        self.filter_count
+    }
+
     #[inline]
     fn slot(&self, number: u32) -> &Option<(Object, KeyHash)> {
         &self.blocks[number as usize / BLOCK_LEN][number as usize % BLOCK_LEN]
@@ -190,6 +200,7 @@ impl Heap {
         });
         self.bytes += object.memory_bytes();
         self.stream_count += object.stream_count();
+        self.filter_count += object.filter_count();
         self.by_size.insert((size_rank(object.memory_bytes()), number));
         self.to_purge.extend(object.needs_purge().then_some(number));
         *self.slot_mut(number) = Some((object, owner));
@@ -201,6 +212,7 @@ impl Heap {
         self.free_ids.push(number(id));
         self.bytes -= object.memory_bytes();
         self.stream_count -= object.stream_count();
+        self.filter_count -= object.filter_count();
         self.by_size.remove(&(size_rank(object.memory_bytes()), number(id)));
         object
     }
@@ -215,10 +227,13 @@ impl Heap {
     pub fn edit<T>(&mut self, id: &[u8], edit: impl FnOnce(&mut Object) -> T) -> T {
         let (object, _) = self.slot_mut(number(id)).as_mut().expect("an item's object exists");
         let (before, streams_before) = (object.memory_bytes(), object.stream_count());
+        let filters_before = object.filter_count();
         let outcome = edit(object);
+        let filters = object.filter_count();
         let (after, streams, needs_purge) =
             (object.memory_bytes(), object.stream_count(), object.needs_purge());
         self.stream_count = self.stream_count - streams_before + streams;
+        self.filter_count = self.filter_count - filters_before + filters;
         self.bytes = self.bytes - before + after;
         if size_rank(before) != size_rank(after) {
             self.by_size.remove(&(size_rank(before), number(id)));

@@ -152,7 +152,12 @@ impl Journal {
 
     /// What was recorded since the last [`Self::clear`], in order.
     pub fn changes(&self) -> impl DoubleEndedIterator<Item = Change<'_>> {
-        self.records.iter().map(|(event, details, db, names)| {
+        self.changes_from(0)
+    }
+
+    /// The same without the first `start`, which cost nothing to pass.
+    pub fn changes_from(&self, start: usize) -> impl DoubleEndedIterator<Item = Change<'_>> {
+        self.records.get(start..).unwrap_or_default().iter().map(|(event, details, db, names)| {
             let [key, field] = names.clone().map(|name| &self.names[name]);
             Change { event: *event, db: *db, key, field, details: *details }
         })

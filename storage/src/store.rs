@@ -257,6 +257,11 @@ impl Store {
         self.keyspaces.iter().any(|keyspace| keyspace.contents.heap.stream_count() > 0)
     }
 
+    /// Whether any database holds a Bloom filter.
+    pub fn has_filters(&self) -> bool {
+        self.keyspaces.iter().any(|keyspace| keyspace.contents.heap.filter_count() > 0)
+    }
+
     /// For building a collection apart from the store, to [`Entry::put`] when it is done.
     pub fn draft(&self) -> Draft {
         Draft::new(self.common.settings.packed)

@@ -14,6 +14,7 @@ mod deadlines;
 mod debug;
 mod dispatch;
 mod dump;
+mod effects;
 mod functions;
 mod geo;
 mod grammar;

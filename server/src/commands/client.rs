@@ -204,7 +204,8 @@ impl<'a> View<'a> {
             reply: &client.reply,
             input_len: client.input.len(),
             input_memory_bytes: client.input.memory_bytes(),
-            output_memory_bytes: client.reply.memory_bytes(),
+            output_memory_bytes: client.reply.memory_bytes()
+                + cx.server.replication.unsent_bytes(client.session.key),
             server: cx.server,
         });
         others.chain([Self::running(cx)])

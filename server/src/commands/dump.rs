@@ -126,7 +126,7 @@ fn restore(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
         deadline_ms if options.is_absolute => Some(deadline_ms),
         ttl_ms => Some(super::deadline::TimeUnit::Millis.deadline_ms(cx, key, ttl_ms).unwrap_or(i64::MAX)),
     };
-    let payload = Payload::verify(bytes, cx.server.config.proto_max_bulk_len).or(Err(BAD_FOOTER))?;
+    let payload = Payload::verify(bytes, cx.max_string_bytes()).or(Err(BAD_FOOTER))?;
     let is_replayed = cx.session.mode.contains(Mode::REPLAYING);
     let fits = |store: &Store, bytes| is_replayed || bloom::fits(store, bytes, 0).is_ok();
     if deadline_ms.is_some_and(|deadline_ms| cx.store.is_past(deadline_ms)) {

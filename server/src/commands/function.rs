@@ -191,7 +191,7 @@ fn restore(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let reader =
         Reader::payload(payload).or(Err(Error::fixed("ERR DUMP payload version or checksum are wrong")))?;
     let sources =
-        reader.payload_libraries(cx.server.config.script_memory_limit).map_err(|error| {
+        reader.payload_libraries(cx.client_limit(cx.server.config.script_memory_limit)).map_err(|error| {
             match *error.kind {
                 ErrorKind::Unsupported(_) => Error::fixed("ERR given type is not a function"),
                 _ => Error::fixed("ERR Failed loading library payload"),

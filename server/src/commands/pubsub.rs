@@ -76,13 +76,13 @@ fn unsubscribe(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
 }
 
 fn publish(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
-    cx.server.replication.send_aside(args.request());
+    cx.server.send_to_replicas_only(args.request());
     cx.reply.count(cx.server.pubsub.publish(&mut cx.server.clients, args.bytes()?, args.bytes()?));
     Ok(())
 }
 
 fn publish_to_shard(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
-    cx.server.replication.send_aside(args.request());
+    cx.server.send_to_replicas_only(args.request());
     cx.reply.count(cx.server.pubsub.publish_to_shard(&mut cx.server.clients, args.bytes()?, args.bytes()?));
     Ok(())
 }

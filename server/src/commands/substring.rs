@@ -79,10 +79,11 @@ fn place(part: &[u8], offset: usize, max_len: usize) -> Outcome<Range<usize>> {
 fn setrange(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let (key, offset, part) = (args.key()?, args.int()?, args.bytes()?);
     let offset = usize::try_from(offset).or(Err(Error::fixed("ERR offset is out of range")))?;
+    let max_len = cx.max_string_bytes();
     let mut entry = cx.store.entry(key);
     let mut len = len_of(entry.string()?);
     if !part.is_empty() {
-        let range = place(part, offset, cx.server.config.proto_max_bulk_len)?;
+        let range = place(part, offset, max_len)?;
         len = len.max(range.end);
         entry.edit_string(range, |bytes| bytes.copy_from_slice(part))?;
     }
@@ -91,8 +92,9 @@ fn setrange(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 }
 
 fn append(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
+    let max_len = cx.max_string_bytes();
     let (mut entry, part) = (cx.store.entry(args.key()?), args.bytes()?);
-    let range = place(part, len_of(entry.string()?), cx.server.config.proto_max_bulk_len)?;
+    let range = place(part, len_of(entry.string()?), max_len)?;
     if entry.exists() {
         entry.edit_string(range.clone(), |bytes| bytes.copy_from_slice(part))?;
     } else {

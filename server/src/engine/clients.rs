@@ -1,6 +1,6 @@
 //! All clients, and the budget that their buffers share.
 
-use std::collections::VecDeque;
+use std::collections::{BinaryHeap, VecDeque};
 
 use slab::Slab;
 use slabline_protocol::{Reply, Version};
@@ -12,6 +12,8 @@ use crate::acl::Users;
 /// A client's place among those connected. It is reused after a disconnect.
 pub type ClientKey = usize;
 
+const LINK: Mode = Mode::REPLICA.union(Mode::PRIMARY);
+
 /// The client whose commands are running is checked out, so that they can reach all the others.
 #[derive(Default)]
 pub struct Clients {
@@ -19,6 +21,9 @@ pub struct Clients {
     last_id: u64,
     memory_bytes: usize,
     budget_bytes: usize,
+    /// Replicas and the primary, with the bytes of their buffers. Those are outside the budget: closing other
+    /// clients would not shrink them.
+    links: Vec<(ClientKey, Mode, usize)>,
     /// Clients that may hold frozen views, which cost more as the store changes under them.
     with_views: Vec<ClientKey>,
     woken: VecDeque<ClientKey>,
@@ -37,7 +42,16 @@ impl Clients {
 
     /// The bytes of all buffers, as of each client's last turn.
     pub fn memory_bytes(&self) -> usize {
-        self.memory_bytes
+        self.memory_bytes + self.link_bytes(LINK)
+    }
+
+    /// The part of that which is for replicas.
+    pub fn replica_bytes(&self) -> usize {
+        self.link_bytes(Mode::REPLICA)
+    }
+
+    fn link_bytes(&self, kind: Mode) -> usize {
+        self.links.iter().filter(|(_, mode, _)| mode.intersects(kind)).map(|(.., bytes)| bytes).sum()
     }
 
     #[inline]
@@ -60,6 +74,7 @@ impl Clients {
 
     pub(super) fn remove(&mut self, client: &Client) {
         self.memory_bytes -= client.session.counted_bytes;
+        self.links.retain(|(key, ..)| *key != client.session.key);
         self.slots.remove(client.session.key);
         self.deferred.retain(|(key, _)| *key != client.session.key);
     }
@@ -72,7 +87,11 @@ impl Clients {
     #[inline]
     pub fn check_in(&mut self, mut client: Box<Client>) {
         let view_bytes = if client.reply.has_deferred() { client.view_bytes() } else { 0 };
-        let (key, bytes) = (client.session.key, client.memory_bytes() + view_bytes);
+        let (key, mut bytes) = (client.session.key, client.memory_bytes() + view_bytes);
+        if client.session.mode.intersects(LINK) {
+            self.links.retain(|(link, ..)| *link != key);
+            self.links.push((key, client.session.mode, std::mem::take(&mut bytes)));
+        }
         if client.reply.has_deferred() && !self.with_views.contains(&key) {
             self.with_views.push(key);
         }
@@ -152,18 +171,26 @@ impl Clients {
     /// Disconnects the largest holders until the rest are within the budget, and says how many.
     #[inline]
     pub fn enforce_budget(&mut self) -> u64 {
+        if self.memory_bytes > self.budget_bytes { self.close_largest() } else { 0 }
+    }
+
+    #[cold]
+    fn close_largest(&mut self) -> u64 {
+        let holders =
+            self.iter().map(|client| &client.session).filter(|it| !it.no_evict && it.counted_bytes > 0);
+        let mut holders = BinaryHeap::from_iter(holders.map(|session| (session.counted_bytes, session.key)));
         let mut killed = 0;
-        while self.memory_bytes > self.budget_bytes {
-            let holders =
-                self.iter().map(|client| &client.session).filter(|it| !it.no_evict && it.counted_bytes > 0);
-            let Some(largest) = holders.max_by_key(|session| session.counted_bytes) else { break };
+        while self.memory_bytes > self.budget_bytes
+            && let Some((_, key)) = holders.pop()
+            && let Some(Client { session: largest, .. }) = self.slots[key].as_deref()
+        {
             log::warn!(
                 "Closing client {}, which holds {} bytes: clients are past their budget of {} (maxmemory-clients)",
                 largest.peer.address,
                 largest.counted_bytes,
                 self.budget_bytes
             );
-            self.kill(largest.key);
+            self.kill(key);
             killed += 1;
         }
         killed

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use slabline_protocol::Reply;
 use slabline_storage::{Blob, Element, Entry, Expiry, Store, Str};
 
-use super::{Client, Engine, Server, Session, Sockets};
+use super::{Client, Engine, Mode, Server, Session, Sockets};
 use crate::table::{Command, TABLE};
 
 pub struct Context<'a> {
@@ -56,6 +56,23 @@ impl Context<'_> {
 
     pub fn engine(&mut self) -> Engine<'_> {
         Engine { store: self.store, server: self.server, sockets: self.sockets }
+    }
+
+    /// A limit on bytes that the config sets for clients. What comes from the AOF or a primary was accepted
+    /// under another config, so only the machine limits it.
+    #[inline(always)]
+    pub fn client_limit(&self, configured_bytes: usize) -> usize {
+        if self.session.mode.contains(Mode::REPLAYING) {
+            configured_bytes.max(crate::system::physical_memory_bytes())
+        } else {
+            configured_bytes
+        }
+    }
+
+    /// The longest string that a command may make.
+    #[inline(always)]
+    pub fn max_string_bytes(&self) -> usize {
+        self.client_limit(self.server.config.proto_max_bulk_len)
     }
 
     /// Switches the client to a database that exists.

@@ -8,10 +8,10 @@ use super::admission::Verdict;
 use super::{Context, Gates, Mode};
 use crate::args::Args;
 use crate::error::{Error, Outcome};
-use crate::table::Command;
 use crate::table::flags::{
     EDITS_STRING, GROWS, MAY_WRITE, PROTECTED, PUBSUB, SKIP_SLOWLOG, WHILE_SUBSCRIBED, WRITE,
 };
+use crate::table::{Command, TABLE};
 
 impl Context<'_> {
     /// Checks a request, runs it, and replies. `command` is what the table resolved it to.
@@ -47,6 +47,8 @@ impl Context<'_> {
         request: &[&[u8]],
         hashes: &[KeyHash],
     ) {
+        let original = self.under_original_name(request);
+        let (command, request) = original.as_ref().map_or((command, request), |it| (TABLE.resolve(it), it));
         let verdict = self.admit(command, request);
         // Of keys that were evicted to make room.
         self.take_invalidations();

@@ -1,15 +1,20 @@
 //! The effect stream: every change to the data, as commands that give the same result whenever they run.
 //!
 //! A command that changed something is appended as it came, unless its handler gave something else with
-//! [`Context::log`] because it depends on time or chance. Keys that expire or are evicted become `DEL`.
-//! Several effects of one command, transaction or script are a unit, between `MULTI` and `EXEC`.
+//! [`Context::log`] because it depends on time, chance or an order that is not defined.
+//! Keys that expire or are evicted become `DEL`. Several effects of one command, transaction or script are a
+//! unit, between `MULTI` and `EXEC`.
+
+use std::ops::Deref;
 
 use bytes::Bytes;
 use slabline_persistence::log::{self, Staged, write_select};
 use slabline_protocol::{write_request, write_request_around};
 use slabline_storage::{Blob, Event, Store};
 
+use super::renamed::NewNames;
 use super::{Context, Server};
+use crate::table::Table;
 
 const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
@@ -28,6 +33,9 @@ pub struct Effects {
     /// Where the open unit begins in `pending`, and how many effects it has.
     unit_start: usize,
     unit_len: usize,
+    pub(super) new_names: NewNames,
+    /// A renamed command must not be parted from its notice, so its unit is always a transaction.
+    has_renamed: bool,
     /// How many of the journal's changes have been appended.
     pub(super) journal_position: usize,
     /// How much of the stream is as safe as the config promises. Replies to later writes are held.
@@ -44,6 +52,10 @@ pub(super) struct Mark {
 }
 
 impl Effects {
+    pub fn new(commands: &Table) -> Self {
+        Self { new_names: NewNames::of(commands), ..Self::default() }
+    }
+
     #[inline(always)]
     pub fn is_wanted(&self) -> bool {
         self.wanted
@@ -85,6 +97,10 @@ impl Effects {
     /// Gives `take` all whole units, in a buffer that it must leave empty. An open unit stays.
     #[inline]
     pub fn hand_over(&mut self, take: impl FnOnce(&mut log::Effects)) {
+        // A long script comes here again and again, and its effects must not be copied each time.
+        if self.unit_len > 0 && self.unit_start == 0 {
+            return take(&mut log::Effects::default());
+        }
         let bytes = &mut self.pending.bytes;
         let open = bytes.split_off(if self.unit_len > 0 { self.unit_start } else { bytes.len() });
         self.taken_bytes += bytes.len() as u64;
@@ -103,6 +119,12 @@ impl Effects {
             self.unit_start = bytes.len();
         }
         self.unit_len += 1;
+        let renamed = self.new_names.find(request[0]).map(|new_name| {
+            write_request(bytes, &new_name.notice());
+            self.has_renamed = true;
+            new_name.apply(request)
+        });
+        let request = renamed.as_deref().unwrap_or(request);
         let Some(source) = source.filter(|_| inserts.len() < log::Effects::MAX_INSERTS) else {
             return write_request(bytes, request);
         };
@@ -137,7 +159,8 @@ impl Effects {
 
     #[inline]
     pub(super) fn end_unit(&mut self, is_atomic: bool) {
-        if std::mem::take(&mut self.unit_len) > 1 && is_atomic {
+        let (len, has_renamed) = (std::mem::take(&mut self.unit_len), std::mem::take(&mut self.has_renamed));
+        if (len > 1 && is_atomic) || (has_renamed && len > 0) {
             let log::Effects { bytes, inserts, .. } = &mut self.pending;
             bytes.splice(self.unit_start..self.unit_start, MULTI.iter().copied());
             bytes.extend_from_slice(EXEC);
@@ -152,7 +175,7 @@ impl Effects {
         if !self.wanted || journal.is_empty() {
             return;
         }
-        for change in journal.changes().skip(self.journal_position) {
+        for change in journal.changes_from(self.journal_position) {
             self.journal_position += 1;
             match change.event {
                 Event::Expired | Event::Evicted => self.append(change.db, &[b"DEL", change.key], None),
@@ -184,6 +207,23 @@ impl Context<'_> {
         if self.is_logging() {
             self.has_logged = true;
             self.append_effect(request);
+        }
+    }
+
+    /// Logs the new value of a key as `DEL` and then what builds it, for a command whose result
+    /// another server might not arrive at. `words` are the arguments of `adder`, in pairs if it takes pairs.
+    pub fn log_result(
+        &mut self,
+        key: &[u8],
+        adder: &[u8],
+        words: impl Iterator<Item = impl Deref<Target = [u8]>>,
+    ) {
+        const WORDS_PER_REQUEST: usize = 1024;
+        self.log(&[b"DEL", key]);
+        let mut words = words.peekable();
+        while words.peek().is_some() {
+            let some = Vec::from_iter(words.by_ref().take(WORDS_PER_REQUEST));
+            self.log(&Vec::from_iter([adder, key].into_iter().chain(some.iter().map(Deref::deref))));
         }
     }
 

@@ -24,6 +24,7 @@ mod monitor;
 mod notifications;
 mod pause;
 mod pubsub;
+mod renamed;
 mod replay;
 mod sharded;
 pub mod slowlog;
@@ -170,9 +171,9 @@ impl Server {
             durability: Durability::new(disk, wake, now_us / 1000),
             replication: Replication::default(),
             replay_table: config.commands.for_replay().into(),
+            effects: Effects::new(&config.commands),
             config,
             clients: Clients::default(),
-            effects: Effects::default(),
             stats: Stats::new(),
             slowlog: Slowlog::default(),
             denials: Default::default(),

@@ -50,6 +50,13 @@ impl Transaction {
         self.flags |= command.flags;
     }
 
+    /// The last command and its last argument, if it has one besides its name.
+    #[inline]
+    pub(super) fn last_argument(&self) -> Option<(&'static Command, &[u8])> {
+        let (command, args) = self.commands.last().filter(|(_, args)| args.len() > 1)?;
+        Some((command, &self.bytes[self.arg_ends[args.end - 2]..]))
+    }
+
     /// Shows `visit` each command with its request and the hashes of its keys.
     #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(&'static Command, &[&[u8]], &[KeyHash])) {

@@ -36,7 +36,7 @@ pub use transfer::Sink;
 use transfer::Transfer;
 use upstream::Upstream;
 
-use crate::config::Address;
+use crate::config::{Address, ReplicationConfig};
 use crate::engine::{ClientKey, Engine, Gates, Server};
 use crate::error::Error;
 
@@ -126,6 +126,22 @@ impl Replication {
 
     pub fn memory_bytes(&self) -> usize {
         self.backlog.iter().chain(self.transfers.iter().map(Transfer::spool)).map(Spool::memory_bytes).sum()
+    }
+
+    /// The part of [`Self::memory_bytes`] that would be kept if no replica were behind.
+    pub fn backlog_bytes(&self, config: &ReplicationConfig) -> usize {
+        let Some(backlog) = &self.backlog else { return 0 };
+        let most_unsent = self.replicas.iter().map(|replica| self.unsent_bytes(replica.client)).max();
+        let kept_bytes = config.backlog_bytes as usize;
+        backlog.memory_bytes().min(if most_unsent > Some(kept_bytes) { kept_bytes } else { usize::MAX })
+    }
+
+    /// How much of the backlog in memory a client has yet to be sent, if it is a replica.
+    pub fn unsent_bytes(&self, client: ClientKey) -> usize {
+        let cursor = self.replicas.iter().find(|replica| replica.client == client).and_then(|it| it.cursor);
+        let unsent =
+            |(backlog, cursor): (&Spool, u64)| backlog.memory_bytes().min((backlog.end() - cursor) as usize);
+        self.backlog.as_ref().zip(cursor).map_or(0, unsent)
     }
 
     /// Takes the whole units of the effect stream, which end at `effects_offset`.

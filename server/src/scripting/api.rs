@@ -117,7 +117,9 @@ fn call(stack: &mut Stack<'_>, run: &mut Run<'_, '_>) -> Result<bool, Raise> {
         push_reply(stack, &mut reply).map(|()| is_success)
     };
     let pushed = match scratch.contiguous() {
-        _ if scratch.has_overflowed() || scratch.len() > run.cx.server.config.script_memory_limit => {
+        _ if scratch.has_overflowed()
+            || scratch.len() > run.cx.client_limit(run.cx.server.config.script_memory_limit) =>
+        {
             Err(Raise::Memory)
         }
         Some([]) => push(b"_\r\n"),
@@ -132,7 +134,7 @@ fn call(stack: &mut Stack<'_>, run: &mut Run<'_, '_>) -> Result<bool, Raise> {
     scratch.advance(len, drop);
     if scratch.has_overflowed() || scratch.memory_bytes() > KEPT_SCRATCH_BYTES {
         **scratch = Default::default();
-        scratch.set_limit(run.cx.server.config.script_memory_limit);
+        scratch.set_limit(run.cx.client_limit(run.cx.server.config.script_memory_limit));
     }
     pushed
 }

@@ -14,6 +14,7 @@ use super::sandbox::{self, Fault, Sandbox};
 use super::{Interpreter, OUT_OF_MEMORY, Scripting, flags};
 use crate::config::Config;
 use crate::error::{Error, Outcome};
+use crate::system::physical_memory_bytes;
 
 /// How long a library's own code may run when a client loads it.
 const LOAD_TIMEOUT: Duration = Duration::from_millis(500);
@@ -103,7 +104,8 @@ fn key_of(function: &Function) -> Vec<u8> {
 }
 
 impl Scripting {
-    /// Loads all of these libraries, or none. Those that a server has loaded before take the time they need.
+    /// Loads all of these libraries, or none. Those that a server has loaded before take the time and
+    /// memory they need.
     pub fn load_libraries(
         &mut self,
         sources: &[impl AsRef<[u8]>],
@@ -115,6 +117,7 @@ impl Scripting {
         let source_bytes =
             self.libraries.source_bytes() + sources.iter().map(|source| source.as_ref().len()).sum::<usize>();
         let (interpreter, limit_bytes) = self.interpreter(true, config);
+        let limit_bytes = if is_timed { limit_bytes } else { limit_bytes.max(physical_memory_bytes()) };
         let compiled = interpreter.with(limit_bytes.saturating_sub(source_bytes), |sandbox| {
             sources.iter().try_for_each(|source| compile(sandbox, source.as_ref(), is_timed, &mut new))
         });

@@ -34,15 +34,19 @@ pub fn run(cx: &mut Context<'_>, call: &Call<'_>) -> Outcome {
         }
         flags |= Flags::NO_WRITES;
     }
-    if !cx.server.gates.is_empty() && !cx.session.mode.contains(crate::engine::Mode::REPLAYING) {
+    let is_replayed = cx.session.mode.contains(crate::engine::Mode::REPLAYING);
+    if !cx.server.gates.is_empty() && !is_replayed {
         cx.server.check_state(may_write, flags.contains(Flags::ALLOW_STALE))?;
     }
-    let must_not_grow = !flags.contains(Flags::ALLOW_OOM) && is_memory_full(cx.store, call.request);
+    let must_not_grow =
+        !is_replayed && !flags.contains(Flags::ALLOW_OOM) && is_memory_full(cx.store, call.request);
     if must_not_grow && may_write {
         return Err(Error::OUT_OF_MEMORY);
     }
 
     let (interpreter, limit_bytes) = cx.server.scripting.interpreter(call.is_function, &cx.server.config);
+    let limit_bytes =
+        if is_replayed { limit_bytes.max(crate::system::physical_memory_bytes()) } else { limit_bytes };
     let mut sandbox = interpreter.take(limit_bytes);
     let db = cx.session.db;
     cx.server.scripting.is_running = true;

@@ -1,5 +1,5 @@
-//! `rename-command`. A renamed command gets its own name back as its request is parsed, so that nothing
-//! else knows of the new one, and the log replays under any config.
+//! `rename-command`. A renamed command gets its own name back as its request is parsed, so that no
+//! handler knows of the new one.
 
 use std::borrow::Cow;
 
@@ -28,6 +28,11 @@ impl Table {
         }
         let renamed = self.renamed.iter().filter(|(name, _)| TABLE.find(name).is_none());
         Cow::Owned(Self { renamed: renamed.cloned().collect(), ..TABLE.clone() })
+    }
+
+    /// Each renamed command, with its new name.
+    pub fn new_names(&self) -> impl Iterator<Item = (&[u8], &'static Command)> {
+        self.renamed.iter().map(|(name, command)| (&**name, *command))
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! Slabline following Slabline, or a mock. Dropping a server is `kill -9`.
 
 mod backlog;
+mod configs;
 mod failed_syncs;
 mod handover;
 mod links;

@@ -44,7 +44,7 @@ fn bytes_of(item: Option<Item<'_>>) -> Outcome<Text<'_>> {
 fn parse_offset(cx: &Context<'_>, arg: &[u8], unit_bits: usize) -> Outcome<usize> {
     parse_int(arg)
         .and_then(|units| usize::try_from(units.checked_mul(unit_bits as i64)?).ok())
-        .filter(|offset| offset / 8 < cx.server.config.proto_max_bulk_len)
+        .filter(|offset| offset / 8 < cx.max_string_bytes())
         .ok_or(Error::fixed("ERR bit offset is not an integer or out of range"))
 }
 

@@ -1,7 +1,8 @@
 //! Running a search, and replying with its result or storing it.
 
-use slabline_protocol::Reply;
+use slabline_protocol::{DoubleText, Reply};
 use slabline_storage::{SortedSet, SortedSetMut, Value};
+use smallvec::SmallVec;
 
 use super::hits::{Hit, Hits};
 use super::query::{Destination, Form, Query};
@@ -31,6 +32,13 @@ pub fn run(cx: &mut Context<'_>, mut args: Args<'_>, form: Form) -> Outcome {
             hits.map(|hit| (hit.member, score(hit))).collect()
         });
         let result = SortedSetMut::from_sorted(draft, &sorted(entries));
+        // Which members `COUNT` keeps depends on the order of the search, and distances on the maths library.
+        if cx.is_logging() && (result.view().len() > 0 || cx.store.entry(key).exists()) {
+            let words = result.view().iter().flat_map(|(member, score)| {
+                [&DoubleText::new(score)[..], &member.text()[..]].map(SmallVec::<[u8; 32]>::from_slice)
+            });
+            cx.log_result(key.bytes, b"ZADD", words);
+        }
         store_result(cx, key, result);
     } else if work_units(item, set, &cover) <= AT_ONCE_UNITS {
         at_once(async |pace| reply_hits(cx.reply, set, &query, &cover, pace).await);

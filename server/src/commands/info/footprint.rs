@@ -14,17 +14,26 @@ pub struct Footprint {
     pub item_bytes: usize,
     pub index_bytes: usize,
     pub wheel_bytes: usize,
+    /// Without replicas.
     pub client_bytes: usize,
+    /// Their buffers, their snapshots, and the backlog beyond `repl-backlog-size`.
+    pub replica_bytes: usize,
+    pub backlog_bytes: usize,
     pub slack_bytes: usize,
 }
 
 impl Footprint {
     pub fn measure(cx: &mut Context<'_>) -> Self {
+        let (replication, output_bytes) = (&cx.server.replication, cx.server.clients.replica_bytes());
+        let backlog_bytes = replication.backlog_bytes(&cx.server.config.replication);
+        let replica_bytes = output_bytes + replication.memory_bytes() - backlog_bytes;
         let mut total = Self {
             used_bytes: cx.server.used_memory_bytes(cx.store),
             peak_bytes: cx.server.stats.peak_memory_bytes,
             resident_bytes: system::resident_bytes(),
-            client_bytes: cx.server.clients.memory_bytes(),
+            client_bytes: cx.server.clients.memory_bytes() - output_bytes,
+            replica_bytes,
+            backlog_bytes,
             slack_bytes: cx.store.slack_bytes(),
             ..Self::default()
         };

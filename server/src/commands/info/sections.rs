@@ -92,8 +92,9 @@ fn memory(cx: &mut Context<'_>, out: &mut Report) {
         out.field("mem_fragmentation_bytes", bytes);
     }
     out.field("mem_not_counted_for_evict", memory.used_bytes - cx.store.memory_bytes());
+    out.field("mem_replication_backlog", memory.backlog_bytes);
     out.field("mem_total_replication_buffers", cx.server.replication.memory_bytes());
-    out.field("mem_clients_slaves", 0);
+    out.field("mem_clients_slaves", memory.replica_bytes);
     out.field("mem_clients_normal", memory.client_bytes);
     out.field("mem_index", memory.index_bytes);
     out.field("mem_expiry_wheel", memory.wheel_bytes);

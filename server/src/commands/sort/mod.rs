@@ -120,7 +120,7 @@ impl<'a> Options<'a> {
             Value::List(list) => list.iter().collect(),
             Value::SortedSet(set) => set.iter().map(|(member, _)| member).collect(),
             Value::Set(set) => {
-                // A set's own order must not reach a stored result: it may differ when the log is replayed.
+                // A set's own order must not reach a stored result: an older AOF holds the SORT itself.
                 order.breaks_ties = self.destination.is_some();
                 if self.is_unsorted {
                     order = Order { by: None, is_textual: true, ..order };
@@ -148,10 +148,11 @@ impl<'a> Options<'a> {
         look_up(store, wanted, |_, value| visit(value))
     }
 
-    fn build_list(&self, store: &mut Store, elements: &[Element<'_>]) -> Outcome<ListMut<Draft>> {
+    fn build_list(&self, cx: &mut Context<'_>, elements: &[Element<'_>]) -> Outcome<ListMut<Draft>> {
         // `GET` multiplies the data, so a short request can ask for more than would ever fit.
-        let (mut list, mut room_bytes) = (ListMut::draft(store.draft()), store.settings().memory_limit_bytes);
-        self.visit_result(store, elements, |value| {
+        let mut room_bytes = cx.client_limit(cx.store.settings().memory_limit_bytes);
+        let mut list = ListMut::draft(cx.store.draft());
+        self.visit_result(cx.store, elements, |value| {
             let value = value.unwrap_or(Element::Bytes(b""));
             let least_bytes = if let Element::Bytes(bytes) = value { 1 + bytes.len() } else { 2 };
             room_bytes = room_bytes.checked_sub(least_bytes).ok_or(Error::OUT_OF_MEMORY)?;
@@ -170,10 +171,14 @@ fn sort(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let elements =
         options.select(cx.store, source.as_ref().map_or(Value::List(List::default()), OwnedItem::value))?;
     if let Some(destination) = options.destination {
-        let list = options.build_list(cx.store, &elements)?;
+        let list = options.build_list(cx, &elements)?;
         cx.reply.count(list.view().len());
         // If the source is being replaced, the store must be its last holder, to free it in the background.
         drop(source);
+        // Servers put elements of equal weight in different orders.
+        if cx.is_logging() && (list.view().len() > 0 || cx.store.entry(destination).exists()) {
+            cx.log_result(destination.bytes, b"RPUSH", list.view().iter().map(Element::text));
+        }
         cx.store.entry(destination).put_or_remove(list.finish());
     } else {
         cx.reply.array(elements.len() * options.gets.len().max(1));
