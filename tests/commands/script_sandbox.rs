@@ -89,7 +89,7 @@ fn recurse_in_every_way() {
         return cmsgpack.unpack(string.char(1):rep(1e5))
         ",
     );
-    all_fail(talk, "pattern too complex", "return ('a'):rep(3e5):find(('a?'):rep(3e5))");
+    talk.play(r#"EVAL "return {('a'):rep(3e5):find(('a?'):rep(3e5))}" 0 => *[:1, :300000]"#);
     all_fail(talk, "too many results", "return unpack({}, 0, 2^31 - 1)\nreturn unpack({}, -2^31, 2^31 - 1)");
     all_fail(talk, "nesting", "cjson.encode_max_depth(1e9) local t = {} t[1] = t return cjson.encode(t)");
     all_fail(talk, "nested", "cjson.decode_max_depth(1e9) return cjson.decode(('['):rep(1e6))");
@@ -106,6 +106,9 @@ fn runaway_allocation_is_an_error_and_is_given_back() {
         local t = {} while true do t[#t + 1] = {} end
         local s = 'x' while true do s = s .. s end
         return ('x'):rep(2^30)
+        local s = ('x'):rep(1e4) return s:gsub('', s)
+        local s = ('x'):rep(1e5) local function f() return (s .. '.'):gsub('%.', f) end return f()
+        return ('x'):match(('.?'):rep(5e5))
         return redis.call('GET', 'big')
         local t = {('x'):rep(1e4)} for i = 1, 40 do t = {t, t} end return t
         local t = {('x'):rep(1e4)} for i = 1, 40 do t = {t, t} end return cjson.encode(t)

@@ -43,6 +43,53 @@ fn no_script_outlives_a_kill() {
 }
 
 #[test]
+fn no_library_function_outlives_a_kill() {
+    // A table with 32 keys and a length of 2²⁹, and one that has only the room of its 100,000.
+    let sparse = "local keys = '[3]=1, [5]=1' for i = 0, 29 do keys = keys .. ', [' .. 2^i .. ']=1' end \
+        local t = loadstring('return {' .. keys .. '}')() assert(#t == 2^29)";
+    let emptied = "local t = {} for i = 1, 1e5 do t[i] = 1 end for i = 1, 1e5 do t[i] = nil end \
+        for i = 1, 10 do t = {t, t, t, t, t} end";
+    let server = Server::start("--busy-reply-threshold 5");
+    let cases = [
+        ("", "string.find(('a'):rep(99), ('a*'):rep(30) .. 'b')"),
+        ("", "while true do pcall(string.match, ('a'):rep(99), ('(.-)'):rep(30) .. 'b') end"),
+        ("local s = ('('):rep(1e6)", "for _ in s:gmatch('%b()') do end"),
+        ("local s = ('a'):rep(1e7)", "s:gsub('.-b', '')"),
+        ("", "table.insert({}, -2^31, 1)"),
+        (sparse, "table.remove(t, 1)"),
+        (sparse, "table.foreachi(t, redis.debug)"),
+        (sparse, "table.sort(t, rawequal)"),
+        ("local t, s = {}, ('a'):rep(1e7) for i = 1, 1e5 do t[i] = s end", "table.sort(t)"),
+        (emptied, "cjson.encode(t)"),
+        (emptied, "cmsgpack.pack(t)"),
+    ];
+    for (case, (setup, call)) in cases.into_iter().enumerate() {
+        let (mut runner, mut other) = (server.connect(), server.connect());
+        runner.send(&["EVAL", &format!("{setup} redis.log(redis.LOG_WARNING, 'case {case}.') {call}"), "0"]);
+        wait_until("the call begins", || server.output().contains(&format!("case {case}.")));
+        wait_until("the script is killed", || !other.run("SCRIPT KILL").is_error());
+        assert!(is_error(&runner.read(), "ERR Script killed by user with SCRIPT KILL... script: "), "{call}");
+    }
+}
+
+/// With Lua's own string table and `string` library, each of these takes longer than a client here waits.
+#[test]
+fn scripts_take_the_time_that_their_data_needs() {
+    let server = Server::start("");
+    for (script, count) in [
+        (
+            "local t, s = {}, ('x'):rep(970) for i = 1e6 + 1, 1.1e6 do t[s .. i .. 'end'] = i end \
+            local n = 0 for _ in pairs(t) do n = n + 1 end return n",
+            100_000,
+        ),
+        ("local s = ('a'):rep(4e6) return (s .. s .. 'b'):find(s .. 'b', 1, true)", 4_000_001),
+        ("for i = 1, 1000 do assert(string.rep('', 2^31 - 1) == '') end return 1", 1),
+    ] {
+        assert_eq!(server.connect().call(&["EVAL", script, "0"]), Reply::Int(count));
+    }
+}
+
+#[test]
 fn a_busy_function_is_shown_and_killed() {
     let server = Server::start("--busy-reply-threshold 5");
     server.connect().call(&[

@@ -2,7 +2,7 @@
 
 use slabline_protocol::Reply;
 
-use super::lua::{Index, Raise, Stack, Value};
+use super::lua::{Index, Raise, Stack, Value, truncate};
 use super::{MAX_DEPTH, api, before_nul};
 use crate::engine::Context;
 use crate::error::Error;
@@ -182,12 +182,6 @@ impl Replier<'_, '_> {
             if is_map { self.write(stack, key + 1, depth) } else { Ok(()) }
         })
     }
-}
-
-/// What does not fit becomes the lowest integer, as in Redis on x86-64.
-#[inline]
-pub fn truncate(number: f64) -> i64 {
-    if number.abs() < i64::MAX as f64 { number as i64 } else { i64::MIN }
 }
 
 fn write_big_number(reply: &mut Reply, digits: &[u8]) {

@@ -14,11 +14,19 @@ use crate::engine::{Busy, Context};
 /// How long a busy script runs between turns for the other clients.
 const BUSY_SLICE_US: u64 = 1000;
 
+/// Natives look at the time after scanning about this many bytes.
+pub const WORK_PER_CHECK: usize = 1 << 16;
+
+/// What converting or moving one value counts as.
+pub const WORK_PER_VALUE: usize = 16;
+
 pub struct Host<'h, 'c> {
     pub task: Task<'h, 'c>,
     pub json: JsonSettings,
     pub has_touched_collector: bool,
     pub is_stopped: bool,
+    /// What natives have done since they last looked at the time.
+    work: usize,
     /// Where the last error was raised, or the script stopped.
     pub error_location: Option<Location>,
 }
@@ -63,6 +71,7 @@ impl<'h, 'c> Host<'h, 'c> {
             json: JsonSettings::default(),
             has_touched_collector: false,
             is_stopped: false,
+            work: 0,
             error_location: None,
         }
     }
@@ -81,6 +90,22 @@ impl<'h, 'c> Host<'h, 'c> {
         }
     }
 
+    /// Counts a native's work, in bytes scanned, and fails if the script is to stop.
+    #[inline(always)]
+    pub fn spend(&mut self, stack: &Stack<'_>, work: usize) -> Result<(), Raise> {
+        self.work += work;
+        if self.work < WORK_PER_CHECK { Ok(()) } else { self.check_time(stack) }
+    }
+
+    /// Fails if the script is to stop, with the error that its own handlers do not see.
+    pub fn check_time(&mut self, stack: &Stack<'_>) -> Result<(), Raise> {
+        if self.must_stop(stack) {
+            return Err(Raise::Memory);
+        }
+        self.work = 0;
+        Ok(())
+    }
+
     /// Lets time be noticed. Once true, it stays so.
     pub fn must_stop(&mut self, stack: &Stack<'_>) -> bool {
         if !self.is_stopped {
@@ -90,7 +115,7 @@ impl<'h, 'c> Host<'h, 'c> {
             };
             if self.is_stopped {
                 self.error_location =
-                    (0..2).filter_map(|level| stack.location(level)).find(|place| place.line >= 0);
+                    (0..3).filter_map(|level| stack.location(level)).find(|place| place.line >= 0);
             }
         }
         self.is_stopped

@@ -1,7 +1,7 @@
 -- Builds the globals that scripts see. Lua 5.1 has no read-only tables, so each shared table is an empty
 -- stand-in whose metatable leads to the contents. `hidden` maps one to the other for the guards in
--- sandbox.rs, which cover the functions that ignore metatables.
--- luacheck: globals string.gfind math.random math.randomseed
+-- sealed.rs, which cover the functions that ignore metatables.
+-- luacheck: globals _G string.gfind math.random math.randomseed
 local hidden, natives, guard = ...
 local error, loadstring, pcall, rawget, type = error, natives.loadstring, pcall, rawget, type
 local concat = table.concat
@@ -30,9 +30,14 @@ local globals = pick(_G, "_VERSION assert error gcinfo getmetatable ipairs raweq
 for name in ("collectgarbage next rawget rawset setmetatable unpack"):gmatch("%S+") do
   globals[name] = guard(name, _G[name])
 end
-for library, names in pairs({ [coroutine] = "create wrap", [string] = "find gmatch gsub match", [table] = "insert" }) do
+for library, names in pairs({ [coroutine] = "create wrap", [table] = "foreachi sort" }) do
   for name in names:gmatch("%S+") do
     library[name] = guard(name, library[name])
+  end
+end
+for name, replacements in pairs(pick(natives, "string table")) do
+  for field, native in pairs(replacements) do
+    _G[name][field] = native
   end
 end
 string.gfind = string.gmatch

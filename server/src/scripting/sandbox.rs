@@ -7,6 +7,7 @@ use slabline_protocol::Reply;
 
 use super::host::Host;
 use super::lua::{Failure, Handle, Index, Native, REGISTRY, Raise, Return, Stack, Value, Vm};
+use super::modules::{sealed, tables};
 use super::{api, modules, registration};
 
 // The bottom of the main stack always holds these.
@@ -17,11 +18,6 @@ const GLOBALS: Index = 4;
 const LOADING_GLOBALS: Index = 5;
 const GLOBALS_METATABLE: Index = 6;
 const RESIDENTS: Index = 6;
-
-/// Lua's matcher recurses for each repetition or capture in a pattern, with no limit of its own.
-const MAX_PATTERN_OPERATORS: usize = 2000;
-
-const READ_ONLY: &str = "Attempt to modify a readonly table";
 
 pub struct Sandbox {
     pub vm: Vm,
@@ -197,17 +193,19 @@ fn furnish(stack: &mut Stack<'_>) -> Result<(), Raise> {
 }
 
 const NATIVES: &[(&str, Native)] = &[
-    ("refuse_write", |_, _| Err(Raise::located(READ_ONLY))),
+    ("refuse_write", |_, _| Err(Raise::located(sealed::READ_ONLY))),
     ("refuse_read", refuse_read),
-    ("pairs", pairs),
+    ("pairs", sealed::pairs),
     ("loadstring", loadstring),
     ("register_function", registration::register_function),
 ];
 
 /// The error handler. An error in a native is placed at its caller.
 fn note_location(stack: &mut Stack<'_>, host: &mut Host<'_, '_>) -> Result<Return, Raise> {
-    let raiser = stack.location(1);
-    host.error_location = raiser.filter(|place| place.source != b"=[C]").or_else(|| stack.location(2));
+    let level = if stack.is_pacer(1) { 2 } else { 1 };
+    let raiser = stack.location(level);
+    host.error_location =
+        raiser.filter(|place| place.source != b"=[C]").or_else(|| stack.location(level + 1));
     Ok(Return::Values(1))
 }
 
@@ -218,30 +216,11 @@ fn refuse_read(stack: &mut Stack<'_>, _: &mut Host<'_, '_>) -> Result<Return, Ra
     }))
 }
 
-/// Pushes the contents that the first argument stands in for, and tells whether there are any.
-fn push_hidden(stack: &mut Stack<'_>) -> Result<bool, Raise> {
-    if stack.arg(1) != Value::Table {
-        return Ok(false);
-    }
-    stack.push_copy(1)?;
-    Ok(stack.look_up(REGISTRY) == Value::Table)
-}
-
-fn pairs(stack: &mut Stack<'_>, _: &mut Host<'_, '_>) -> Result<Return, Raise> {
-    if stack.arg(1) != Value::Table {
-        return Err(stack.wrong_type(1, "table"));
-    }
-    let next = if push_hidden(stack)? { "sealed_next" } else { "next" };
-    stack.push_field(REGISTRY, next)?;
-    stack.push_copy(1)?;
-    stack.push(Value::Nil)?;
-    Ok(Return::Values(3))
-}
-
-fn loadstring(stack: &mut Stack<'_>, _: &mut Host<'_, '_>) -> Result<Return, Raise> {
+fn loadstring(stack: &mut Stack<'_>, host: &mut Host<'_, '_>) -> Result<Return, Raise> {
     let source = stack.expect_text(1)?;
     let name = if stack.arg(2) == Value::Nil { source } else { stack.expect_text(2)? };
     let name = CString::new(super::before_nul(name)).expect("it ends before any NUL");
+    host.check_time(stack)?;
     stack.push(Value::Nil)?;
     match stack.compile(source, &name) {
         Ok(()) => Ok(Return::Values(1)),
@@ -253,38 +232,22 @@ fn loadstring(stack: &mut Stack<'_>, _: &mut Host<'_, '_>) -> Result<Return, Rai
 /// `guard(name, original)` gives one of Lua's own functions behind the check that it needs.
 fn guard(stack: &mut Stack<'_>, _: &mut Host<'_, '_>) -> Result<Return, Raise> {
     let check: Native = match stack.expect_text(1)? {
-        b"rawset" | b"setmetatable" | b"insert" => refuse_sealed,
-        b"next" | b"rawget" => read_sealed,
+        b"rawset" | b"setmetatable" => |stack, _| sealed::refuse(stack).map(|()| Return::Delegate),
+        b"next" | b"rawget" => sealed::guard_read,
         b"unpack" => bound_range,
-        b"find" => |stack, host| match stack.arg(4) {
-            Value::Nil | Value::Bool(false) => bound_pattern(stack, host),
-            _ => Ok(Return::Delegate),
-        },
-        b"gmatch" | b"gsub" | b"match" => bound_pattern,
+        b"sort" => tables::guard_sort,
+        b"foreachi" => tables::guard_each,
         // A new coroutine counts its instructions from zero, so a tree of short ones would never tick.
-        b"create" | b"wrap" => {
-            |stack, host| if host.must_stop(stack) { Err(Raise::Memory) } else { Ok(Return::Delegate) }
-        }
-        b"collectgarbage" => |_, host| {
+        b"create" | b"wrap" => |stack, host| host.check_time(stack).map(|()| Return::Delegate),
+        b"collectgarbage" => |stack, host| {
             host.has_touched_collector = true;
-            Ok(Return::Delegate)
+            host.check_time(stack).map(|()| Return::Delegate)
         },
         _ => unreachable!("the sandbox names only these"),
     };
     stack.push_copy(2)?;
     stack.push_closure(check);
     Ok(Return::Values(1))
-}
-
-fn refuse_sealed(stack: &mut Stack<'_>, _: &mut Host<'_, '_>) -> Result<Return, Raise> {
-    if push_hidden(stack)? { Err(stack.raise(READ_ONLY.as_bytes())) } else { Ok(Return::Delegate) }
-}
-
-fn read_sealed(stack: &mut Stack<'_>, _: &mut Host<'_, '_>) -> Result<Return, Raise> {
-    if push_hidden(stack)? {
-        stack.replace_table_arg(1);
-    }
-    Ok(Return::Delegate)
 }
 
 /// Lua's `unpack` works out the number of results in an `int`, which a wide range overflows.
@@ -298,16 +261,6 @@ fn bound_range(stack: &mut Stack<'_>, _: &mut Host<'_, '_>) -> Result<Return, Ra
         if i32::try_from(first).is_err() || i32::try_from(last).is_err() || last - first >= i32::MAX.into() {
             return Err(Raise::located("too many results to unpack"));
         }
-    }
-    Ok(Return::Delegate)
-}
-
-fn bound_pattern(stack: &mut Stack<'_>, _: &mut Host<'_, '_>) -> Result<Return, Raise> {
-    if let Value::String(pattern) = stack.arg(2)
-        && pattern.len() > MAX_PATTERN_OPERATORS
-        && pattern.iter().filter(|byte| b"?*+-()".contains(byte)).count() > MAX_PATTERN_OPERATORS
-    {
-        return Err(Raise::located("pattern too complex"));
     }
     Ok(Return::Delegate)
 }

@@ -9,22 +9,34 @@
 //!
 //! A [`Native`] returns its error as a value. [`enter`] raises it after everything has been dropped.
 
+mod callbacks;
+mod layout;
 mod stack;
+mod strings;
+mod tables;
 #[deny(unsafe_code)]
 mod values;
 
 use std::alloc::{self, Layout};
 use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
+use std::ops::RangeInclusive;
 use std::ptr::{NonNull, null_mut};
 
+use layout::{NativeClosure, luaD_throw, thread};
 use mlua::ffi::{self, lua_State};
 pub use stack::{COMPANION, Handle, Index, REGISTRY, Stack};
-pub use values::{Failure, Location, Native, Raise, Return, Value};
+pub use values::{Failure, Location, Native, Raise, Return, Value, truncate};
 
 use super::host::Host;
 
-const INSTRUCTIONS_PER_TICK: c_int = 1000;
+/// The hook looks at the time after this many instructions. One instruction can scan a whole string or table,
+/// so it comes sooner when there is a large one: before they can have scanned `MAX_BYTES_PER_TICK`.
+const INSTRUCTIONS_PER_TICK: RangeInclusive<usize> = 32..=1000;
+const MAX_BYTES_PER_TICK: usize = 1 << 30;
+
+/// Making a string counts as an instruction for each this many bytes.
+const BYTES_PER_INSTRUCTION: usize = 64;
 
 /// What a finished script may leave for the incremental collector, which only runs while scripts do.
 const TOLERATED_GARBAGE_BYTES: usize = 8 << 20;
@@ -41,6 +53,8 @@ struct Shared {
     limit_bytes: Cell<usize>,
     /// What the last full collection left.
     live_bytes: Cell<usize>,
+    /// No block in use is larger.
+    largest_bytes: Cell<usize>,
     /// Whether the running code is Lua's own, for which an allocation may fail.
     may_refuse: Cell<bool>,
     /// Whether something has been refused since the last full collection.
@@ -73,10 +87,7 @@ impl Vm {
                 ffi::lua_pushstring_(state, message.as_ptr());
                 ffi::luaL_ref(state, REGISTRY);
             }
-            // The one maker of values that can have a finalizer.
-            ffi::lua_pushnil(state);
-            ffi::lua_setglobal(state, c"newproxy".as_ptr());
-            ffi::lua_sethook(state, Some(tick), ffi::LUA_MASKCOUNT, INSTRUCTIONS_PER_TICK);
+            ffi::lua_sethook(state, Some(tick), ffi::LUA_MASKCOUNT, shared.as_ref().tick_interval());
             Self { state: NonNull::new(state).expect("no allocation is refused"), shared }
         }
     }
@@ -140,12 +151,14 @@ impl Shared {
     /// `state` belongs to a [`Vm`] that outlives `'a`.
     #[inline(always)]
     unsafe fn of<'a>(state: *mut lua_State) -> &'a Self {
-        let mut shared = null_mut();
         // SAFETY: `Vm::new` gave the allocator this pointer.
-        unsafe {
-            ffi::lua_getallocf(state, &mut shared);
-            &*shared.cast()
-        }
+        unsafe { &*(*(*thread(state)).global).allocator_data.cast() }
+    }
+
+    fn tick_interval(&self) -> c_int {
+        self.largest_bytes.set(self.largest_bytes.get().min(self.used_bytes.get()));
+        let (fewest, most) = INSTRUCTIONS_PER_TICK.into_inner();
+        (MAX_BYTES_PER_TICK / self.largest_bytes.get().max(1)).clamp(fewest, most) as c_int
     }
 
     /// Whether half of the room that the last full collection left is gone, or all. Lua 5.1 does not collect when
@@ -172,6 +185,7 @@ unsafe extern "C" fn allocate(
         return null_mut();
     }
     shared.used_bytes.set(used_bytes);
+    shared.largest_bytes.set(shared.largest_bytes.get().max(len));
     let layout = |len| Layout::from_size_align(len, align_of::<f64>()).expect("the limit is far lower");
     // SAFETY: Lua passes a block of ours with its length, or null with zero. No request is for zero bytes.
     let block = unsafe {
@@ -219,7 +233,8 @@ enum Exit {
     Delegate,
     Raise,
     RaiseForArgument(Index),
-    RaiseMemory,
+    /// Fails with this status, past the error handler.
+    Throw(c_int),
 }
 
 /// The C function behind every native.
@@ -227,7 +242,7 @@ unsafe extern "C-unwind" fn enter(state: *mut lua_State) -> c_int {
     // SAFETY: `Stack::push_closure` made this closure, with a `Native` as its first upvalue and a
     // companion that needs no upvalues of its own. When Lua jumps, this frame holds only `Copy` values.
     unsafe {
-        let native: Native = std::mem::transmute(ffi::lua_touserdata(state, ffi::lua_upvalueindex(1)));
+        let native: Native = std::mem::transmute((*NativeClosure::running(state)).native.payload.object);
         let exit = in_rust(state, true, |stack, host| {
             let result = native(stack, host);
             stack.prepare_exit(result)
@@ -237,7 +252,7 @@ unsafe extern "C-unwind" fn enter(state: *mut lua_State) -> c_int {
             Exit::Delegate => ffi::lua_tocfunction(state, COMPANION).map_or(0, |original| original(state)),
             Exit::Raise => ffi::lua_error(state),
             Exit::RaiseForArgument(at) => ffi::luaL_argerror(state, at, ffi::lua_tostring(state, -1)),
-            Exit::RaiseMemory => raise_memory_error(state),
+            Exit::Throw(status) => luaD_throw(state, status),
         }
     }
 }
@@ -254,18 +269,23 @@ unsafe extern "C-unwind" fn tick(state: *mut lua_State, _: *mut ffi::lua_Debug) 
             host.must_stop(stack)
         });
         // From now on every instruction fails, so `pcall` gains nothing.
-        let interval = if must_stop { 1 } else { INSTRUCTIONS_PER_TICK };
+        let interval = if must_stop { 1 } else { Shared::of(state).tick_interval() };
         ffi::lua_sethook(state, Some(tick), ffi::LUA_MASKCOUNT, interval);
         if must_stop {
-            raise_memory_error(state);
+            luaD_throw(state, ffi::LUA_ERRMEM);
         }
     }
 }
 
+/// Brings the hook nearer, for work that took as long as this many instructions.
+///
 /// # Safety
-/// As for `lua_error`, and allocations may be refused.
-unsafe fn raise_memory_error(state: *mut lua_State) -> ! {
-    // SAFETY: the caller's promise. The size is past any limit.
-    unsafe { ffi::lua_newuserdata(state, usize::MAX / 2) };
-    unreachable!("the allocator refuses")
+/// `state` is a live thread.
+#[inline(always)]
+unsafe fn charge(state: *mut lua_State, instructions: usize) {
+    // SAFETY: the caller's promise. The hook runs when the count falls to zero.
+    unsafe {
+        let countdown = &raw mut (*thread(state)).hook_countdown;
+        *countdown = (*countdown as usize).saturating_sub(instructions).max(1) as c_int;
+    }
 }

@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 
 use mlua::ffi::{self, lua_State};
 
+use super::layout::{NativeClosure, Slot, Text, thread};
 use super::{Exit, Failure, Host, Location, Native, Raise, Return, Shared, Value, enter};
 
 /// A place on the stack, from 1, or one of the two constants.
@@ -24,17 +25,17 @@ const SPARE_SLOTS: Index = 3;
 pub struct Handle(c_int);
 
 pub struct Stack<'a> {
-    state: *mut lua_State,
-    shared: &'a Shared,
+    pub(super) state: *mut lua_State,
+    pub(super) shared: &'a Shared,
     /// The strings among the arguments stay where they are, so they can be borrowed for `'a`.
-    arg_count: Index,
+    pub(super) arg_count: Index,
     /// Nothing up to here may be popped.
-    floor: Index,
-    top: Index,
+    pub(super) floor: Index,
+    pub(super) top: Index,
     /// Lua has promised room up to here.
     room: Index,
-    is_walking: bool,
-    is_native: bool,
+    pub(super) is_walking: bool,
+    pub(super) is_native: bool,
 }
 
 impl<'a> Stack<'a> {
@@ -86,32 +87,35 @@ impl<'a> Stack<'a> {
     }
 
     #[inline(always)]
-    fn checked(&self, at: Index) -> Index {
+    pub(super) fn checked(&self, at: Index) -> Index {
         assert!((1..=self.top).contains(&at) || at == REGISTRY || (at == COMPANION && self.is_native));
         at
     }
 
     #[inline(always)]
-    fn checked_table(&self, at: Index) -> Index {
-        // SAFETY: the index is checked.
-        assert!(unsafe { ffi::lua_type(self.state, self.checked(at)) } == ffi::LUA_TTABLE);
-        at
+    pub(super) fn slot(&self, at: Index) -> Slot {
+        // SAFETY: the index is checked, and a native's closure has its companion.
+        unsafe {
+            let thread = thread(self.state);
+            match self.checked(at) {
+                1.. => *(*thread).base.add(at as usize - 1),
+                REGISTRY => (*(*thread).global).registry,
+                _ => (*NativeClosure::running(self.state)).companion,
+            }
+        }
     }
 
     /// # Safety
     /// A string at `at` stays there for `'v`.
     #[inline(always)]
     unsafe fn read<'v>(&self, at: Index) -> Value<'v> {
-        // SAFETY: the index is checked, each value is read as its own type, and Lua never moves a string.
+        let Slot { payload, kind } = self.slot(at);
+        // SAFETY: each value is read as its own type, and Lua never moves a string.
         unsafe {
-            match ffi::lua_type(self.state, self.checked(at)) {
-                ffi::LUA_TSTRING => {
-                    let mut len = 0;
-                    let start = ffi::lua_tolstring(self.state, at, &mut len);
-                    Value::String(std::slice::from_raw_parts(start.cast(), len))
-                }
-                ffi::LUA_TNUMBER => Value::Number(ffi::lua_tonumber(self.state, at)),
-                ffi::LUA_TBOOLEAN => Value::Bool(ffi::lua_toboolean(self.state, at) != 0),
+            match kind {
+                ffi::LUA_TSTRING => Value::String(Text::bytes(payload.text)),
+                ffi::LUA_TNUMBER => Value::Number(payload.number),
+                ffi::LUA_TBOOLEAN => Value::Bool(payload.flag != 0),
                 ffi::LUA_TTABLE => Value::Table,
                 ffi::LUA_TFUNCTION => Value::Function,
                 ffi::LUA_TTHREAD => Value::Thread,
@@ -119,6 +123,12 @@ impl<'a> Stack<'a> {
                 _ => Value::Nil,
             }
         }
+    }
+
+    /// Makes all that is on the stack count as arguments.
+    pub fn adopt_args(&mut self) {
+        assert!(self.is_native && !self.is_walking);
+        (self.arg_count, self.floor) = (self.top, self.top);
     }
 
     #[inline(always)]
@@ -153,7 +163,7 @@ impl<'a> Stack<'a> {
 
     /// Accounts for a value that the caller is about to push.
     #[inline(always)]
-    fn claim_slot(&mut self) -> Result<(), Raise> {
+    pub(super) fn claim_slot(&mut self) -> Result<(), Raise> {
         if self.top + SPARE_SLOTS >= self.room {
             self.grow()?;
         }
@@ -173,7 +183,7 @@ impl<'a> Stack<'a> {
 
     /// Accounts for values that the caller is about to pop.
     #[inline(always)]
-    fn yield_slots(&mut self, count: Index) {
+    pub(super) fn yield_slots(&mut self, count: Index) {
         assert!((0..=self.top - self.floor).contains(&count));
         self.top -= count;
     }
@@ -220,16 +230,6 @@ impl<'a> Stack<'a> {
         Ok(())
     }
 
-    /// Pushes an empty table with room for this many items and fields, and gives its place.
-    #[inline(always)]
-    pub fn push_table(&mut self, items: usize, fields: u8) -> Result<Index, Raise> {
-        self.afford(items.saturating_mul(16))?;
-        self.claim_slot()?;
-        // SAFETY: there is a slot, and no allocation is refused. What can be afforded fits an `int`.
-        unsafe { ffi::lua_createtable(self.state, items.min(1 << 26) as c_int, fields.into()) };
-        Ok(self.top)
-    }
-
     /// Replaces the value on top with a function that has it as its [`COMPANION`].
     pub fn push_closure(&mut self, native: Native) {
         assert!(self.top > self.floor);
@@ -240,120 +240,6 @@ impl<'a> Stack<'a> {
             ffi::lua_insert(self.state, self.top);
             ffi::lua_pushcclosure(self.state, enter, 2);
         }
-    }
-
-    /// Pushes `table[position]`, without metamethods like all that follow.
-    #[inline(always)]
-    pub fn push_item(&mut self, table: Index, position: i32) -> Result<Value<'_>, Raise> {
-        self.checked_table(table);
-        self.claim_slot()?;
-        // SAFETY: it is a table, and there is a slot.
-        unsafe { ffi::lua_rawgeti_(self.state, table, position) };
-        Ok(self.get(self.top))
-    }
-
-    /// Replaces the key on top with its value in the table.
-    #[inline(always)]
-    pub fn look_up(&mut self, table: Index) -> Value<'_> {
-        assert!(self.top > self.floor);
-        // SAFETY: it is a table, and the key may be replaced.
-        unsafe { ffi::lua_rawget_(self.state, self.checked_table(table)) };
-        self.get(self.top)
-    }
-
-    /// Pops a value into `table[position]`.
-    #[inline(always)]
-    pub fn set_item(&mut self, table: Index, position: i32) -> Result<(), Raise> {
-        self.checked_table(table);
-        assert!(!self.is_walking);
-        self.yield_slots(1);
-        // SAFETY: it is a table, there is a value, and no allocation is refused.
-        unsafe { ffi::lua_rawseti_(self.state, table, position) };
-        self.afford(0)
-    }
-
-    /// Pops a value and the key under it into the table.
-    #[inline(always)]
-    pub fn set(&mut self, table: Index) -> Result<(), Raise> {
-        match self.get(self.top - 1) {
-            Value::Nil => return Err(self.raise(b"table index is nil")),
-            Value::Number(key) if key.is_nan() => return Err(self.raise(b"table index is NaN")),
-            _ => assert!(!self.is_walking),
-        }
-        self.checked_table(table);
-        self.yield_slots(2);
-        // SAFETY: it is a table, the key is a valid one, and no allocation is refused.
-        unsafe { ffi::lua_rawset(self.state, table) };
-        self.afford(0)
-    }
-
-    /// Lua's `#`.
-    pub fn len(&self, table: Index) -> usize {
-        // SAFETY: it is a table.
-        unsafe { ffi::lua_objlen(self.state, self.checked_table(table)) }
-    }
-
-    /// Gives `visit` the place of each key, whose value is in the next. It may change no table.
-    #[inline]
-    pub fn for_each(
-        &mut self,
-        table: Index,
-        mut visit: impl FnMut(&mut Self, Index) -> Result<(), Raise>,
-    ) -> Result<(), Raise> {
-        self.checked_table(table);
-        self.push(Value::Nil)?;
-        let (key, outer) = (self.top, (self.floor, self.is_walking));
-        (self.floor, self.is_walking) = (key, true);
-        let mut result = Ok(());
-        // SAFETY: there is a spare slot. The floor guards the table and the key, and the key stays in
-        // the table because nothing is set or called during a walk.
-        while result.is_ok() && unsafe { ffi::lua_next(self.state, table) } != 0 {
-            self.top = key + 1;
-            result = visit(self, key);
-            self.truncate(key);
-        }
-        (self.floor, self.is_walking) = outer;
-        self.truncate(key - 1);
-        result
-    }
-
-    /// Pushes a value's metatable, or nil.
-    pub fn push_metatable(&mut self, at: Index) -> Result<Value<'_>, Raise> {
-        self.checked(at);
-        self.claim_slot()?;
-        // SAFETY: the index is checked, and one of the two fills the slot.
-        unsafe {
-            if ffi::lua_getmetatable(self.state, at) == 0 {
-                ffi::lua_pushnil(self.state);
-            }
-        }
-        Ok(self.get(self.top))
-    }
-
-    /// Pops a table to be the metatable of another.
-    pub fn set_metatable(&mut self, table: Index) {
-        self.checked_table(table);
-        self.checked_table(self.top);
-        self.yield_slots(1);
-        // SAFETY: both are tables.
-        unsafe { ffi::lua_setmetatable(self.state, table) };
-    }
-
-    /// Pops a table to stand in for an argument that is one.
-    pub fn replace_table_arg(&mut self, at: Index) {
-        assert!(self.arg(at) == Value::Table && !self.is_walking);
-        self.checked_table(self.top);
-        self.yield_slots(1);
-        // SAFETY: no string is removed.
-        unsafe { ffi::lua_replace(self.state, at) };
-    }
-
-    /// Pops a table to be the globals of all that is compiled from now on.
-    pub fn set_globals(&mut self) {
-        self.checked_table(self.top);
-        self.yield_slots(1);
-        // SAFETY: it is a table.
-        unsafe { ffi::lua_replace(self.state, ffi::LUA_GLOBALSINDEX) };
     }
 
     /// Pops a value into the registry.
@@ -383,9 +269,9 @@ impl<'a> Stack<'a> {
         let source = if source.starts_with(&ffi::LUA_SIGNATURE[..1]) { b"\x01" } else { source };
         self.claim_slot().map_err(|_| Failure::Memory)?;
         // SAFETY: there is a slot, and the parser runs protected.
-        self.in_lua(|state| unsafe {
+        Failure::of(self.in_lua(None, |state| unsafe {
             ffi::luaL_loadbuffer(state, source.as_ptr().cast(), source.len(), name.as_ptr())
-        })
+        }))
     }
 
     /// Replaces a function and the arguments above it with its first result, or the error as the function
@@ -395,23 +281,24 @@ impl<'a> Stack<'a> {
         assert!(function > self.floor && self.checked(handler) > 0 && handler < function && !self.is_walking);
         let arg_count = self.top - function;
         self.yield_slots(arg_count);
-        let outer_host = self.shared.host.replace(std::ptr::from_mut(host).cast());
-        // SAFETY: the indexes are checked, the call is protected, and `host` stays borrowed throughout.
-        let result = self.in_lua(|state| unsafe { ffi::lua_pcall(state, arg_count, 1, handler) });
-        self.shared.host.set(outer_host);
-        result
+        // SAFETY: the indexes are checked, and the call is protected.
+        Failure::of(self.in_lua(Some(host), |state| unsafe { ffi::lua_pcall(state, arg_count, 1, handler) }))
     }
 
+    /// Makes a protected call, during which Lua has `host` on loan and may be refused memory.
     #[inline(always)]
-    fn in_lua(&mut self, protected: impl FnOnce(*mut lua_State) -> c_int) -> Result<(), Failure> {
+    pub(super) fn in_lua(
+        &mut self,
+        host: Option<&mut Host<'_, '_>>,
+        protected: impl FnOnce(*mut lua_State) -> c_int,
+    ) -> c_int {
+        let outer_host =
+            self.shared.host.replace(host.map_or(null_mut(), |host| std::ptr::from_mut(host).cast()));
         self.shared.may_refuse.set(true);
         let status = protected(self.state);
         self.shared.may_refuse.set(false);
-        match status {
-            ffi::LUA_OK => Ok(()),
-            ffi::LUA_ERRMEM => Err(Failure::Memory),
-            _ => Err(Failure::Error),
-        }
+        self.shared.host.set(outer_host);
+        status
     }
 
     /// Where a function is: the running one at level 0, its caller at 1.
@@ -454,7 +341,8 @@ impl<'a> Stack<'a> {
     fn prepare_raise(&mut self, raise: Raise) -> Exit {
         let (exit, message) = match raise {
             Raise::Top if self.top > 0 => return Exit::Raise,
-            Raise::Top | Raise::Memory => return Exit::RaiseMemory,
+            Raise::Again(status) if self.top > 0 => return Exit::Throw(status.0),
+            Raise::Top | Raise::Again(_) | Raise::Memory => return Exit::Throw(ffi::LUA_ERRMEM),
             Raise::Located(message) => (Exit::Raise, message),
             Raise::Argument(at, message) => (Exit::RaiseForArgument(at), message.into_bytes()),
         };

@@ -1,5 +1,8 @@
 //! What passes between Lua and Rust, and the safe conveniences over [`Stack`].
 
+use mlua::ffi;
+
+use super::callbacks::Status;
 use super::{Host, Index, Stack};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +40,17 @@ pub enum Failure {
     Memory,
 }
 
+impl Failure {
+    #[inline(always)]
+    pub(super) fn of(status: std::ffi::c_int) -> Result<(), Self> {
+        match status {
+            ffi::LUA_OK => Ok(()),
+            ffi::LUA_ERRMEM => Err(Self::Memory),
+            _ => Err(Self::Error),
+        }
+    }
+}
+
 pub struct Location {
     pub source: Vec<u8>,
     /// -1 outside Lua code.
@@ -61,6 +75,8 @@ pub enum Raise {
     Argument(Index, String),
     /// The value on top of the stack.
     Top,
+    /// The same, from a callback, whose error has met the handler already.
+    Again(Status),
     /// Lua's memory error, which passes error handlers by.
     Memory,
 }
@@ -70,6 +86,12 @@ impl Raise {
     pub fn located(message: impl Into<Vec<u8>>) -> Self {
         Self::Located(message.into())
     }
+}
+
+/// What does not fit becomes the lowest integer, as in Redis on x86-64.
+#[inline]
+pub fn truncate(number: f64) -> i64 {
+    if number.abs() < i64::MAX as f64 { number as i64 } else { i64::MIN }
 }
 
 impl<'a> Stack<'a> {
@@ -89,6 +111,11 @@ impl<'a> Stack<'a> {
 
     pub fn expect_number(&self, at: Index) -> Result<f64, Raise> {
         self.number_arg(at).ok_or_else(|| self.wrong_type(at, "number"))
+    }
+
+    /// A number as Lua's libraries make a C `int` of it.
+    pub fn expect_int(&self, at: Index) -> Result<i32, Raise> {
+        self.expect_number(at).map(|number| truncate(number) as i32)
     }
 
     /// A number without its fraction, or `None` for nil.

@@ -1,10 +1,13 @@
-//! The libraries that Redis adds to Lua, and the two functions of Lua's own that it replaces.
+//! The libraries that Redis adds to Lua, and the functions of Lua's own that it replaces.
 
 mod bit;
 mod json;
 mod msgpack;
 mod packing;
 mod random;
+pub mod sealed;
+mod strings;
+pub mod tables;
 
 use std::io::Write;
 
@@ -17,8 +20,14 @@ use crate::system;
 /// Fills in a library's table.
 pub type Open = fn(&mut Stack<'_>, Index) -> Result<(), Raise>;
 
-pub const ALL: &[(&str, Open)] =
-    &[("bit", bit::open), ("cjson", json::open), ("cmsgpack", msgpack::open), ("struct", packing::open)];
+pub const ALL: &[(&str, Open)] = &[
+    ("bit", bit::open),
+    ("cjson", json::open),
+    ("cmsgpack", msgpack::open),
+    ("struct", packing::open),
+    ("string", strings::open),
+    ("table", tables::open),
+];
 
 pub const REPLACEMENTS: &[(&str, Native)] = &[
     ("random", random::random),

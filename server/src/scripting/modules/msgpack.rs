@@ -1,6 +1,7 @@
 //! `cmsgpack`: MessagePack, without the binary and extension types.
 
 use crate::scripting::MAX_DEPTH;
+use crate::scripting::host::{Host, WORK_PER_VALUE};
 use crate::scripting::lua::{Index, Native, Raise, Return, Stack, Value};
 
 /// Deeper tables are packed as nil, which also ends a cycle.
@@ -29,24 +30,30 @@ pub fn open(stack: &mut Stack<'_>, library: Index) -> Result<(), Raise> {
 }
 
 const FUNCTIONS: &[(&str, Native)] = &[
-    ("pack", |stack, _| pack(stack)),
-    ("unpack", |stack, _| unpack(stack, 0, 0)),
-    ("unpack_one", |stack, _| unpack(stack, 1, stack.optional_int(2)?.unwrap_or(0))),
-    ("unpack_limit", |stack, _| {
-        unpack(stack, stack.expect_number(2)? as i64, stack.optional_int(3)?.unwrap_or(0))
+    ("pack", |stack, host| pack(stack, host)),
+    ("unpack", |stack, host| unpack(stack, host, 0, 0)),
+    ("unpack_one", |stack, host| unpack(stack, host, 1, stack.optional_int(2)?.unwrap_or(0))),
+    ("unpack_limit", |stack, host| {
+        unpack(stack, host, stack.expect_number(2)? as i64, stack.optional_int(3)?.unwrap_or(0))
     }),
 ];
 
-fn pack(stack: &mut Stack<'_>) -> Result<Return, Raise> {
+fn pack(stack: &mut Stack<'_>, host: &mut Host<'_, '_>) -> Result<Return, Raise> {
     if stack.arg_count() == 0 {
         return Err(Raise::Argument(0, "MessagePack pack needs input.".into()));
     }
     let mut out = Vec::with_capacity(256);
-    (1..=stack.arg_count()).try_for_each(|at| write(&mut out, stack, at, 0))?;
+    (1..=stack.arg_count()).try_for_each(|at| write(&mut out, stack, host, at, 0))?;
     stack.give(Value::String(&out))
 }
 
-fn write(out: &mut Vec<u8>, stack: &mut Stack<'_>, at: Index, depth: usize) -> Result<(), Raise> {
+fn write(
+    out: &mut Vec<u8>,
+    stack: &mut Stack<'_>,
+    host: &mut Host<'_, '_>,
+    at: Index,
+    depth: usize,
+) -> Result<(), Raise> {
     match stack.get(at) {
         Value::Bool(value) => out.push(if value { TRUE } else { FALSE }),
         Value::Number(number) => write_number(out, number),
@@ -57,7 +64,7 @@ fn write(out: &mut Vec<u8>, stack: &mut Stack<'_>, at: Index, depth: usize) -> R
             }
             out.extend_from_slice(text);
         }
-        Value::Table if depth < MAX_PACKED_DEPTH => write_table(out, stack, at, depth + 1)?,
+        Value::Table if depth < MAX_PACKED_DEPTH => write_table(out, stack, host, at, depth + 1)?,
         _ => out.push(NIL),
     }
     stack.afford(out.len())
@@ -94,7 +101,14 @@ fn write_number(out: &mut Vec<u8>, number: f64) {
 }
 
 /// A table is an array if its keys are exactly 1 to some number.
-fn write_table(out: &mut Vec<u8>, stack: &mut Stack<'_>, table: Index, depth: usize) -> Result<(), Raise> {
+fn write_table(
+    out: &mut Vec<u8>,
+    stack: &mut Stack<'_>,
+    host: &mut Host<'_, '_>,
+    table: Index,
+    depth: usize,
+) -> Result<(), Raise> {
+    host.spend(stack, (1 + stack.capacity(table)) * WORK_PER_VALUE)?;
     let (mut len, mut highest) = (0u32, 0f64);
     stack.for_each(table, |stack, key| {
         len += 1;
@@ -112,12 +126,13 @@ fn write_table(out: &mut Vec<u8>, stack: &mut Stack<'_>, table: Index, depth: us
         write_unsigned(out, long, 2, len.into())
     }
     if !is_array {
-        return stack
-            .for_each(table, |stack, key| (key..=key + 1).try_for_each(|at| write(out, stack, at, depth)));
+        return stack.for_each(table, |stack, key| {
+            (key..=key + 1).try_for_each(|at| write(out, stack, host, at, depth))
+        });
     }
     for position in 1..=len {
         stack.push_item(table, position as i32)?;
-        write(out, stack, stack.top(), depth)?;
+        write(out, stack, host, stack.top(), depth)?;
         stack.pop();
     }
     Ok(())
@@ -125,7 +140,7 @@ fn write_table(out: &mut Vec<u8>, stack: &mut Stack<'_>, table: Index, depth: us
 
 /// Gives up to `limit` values from `offset` on, after the offset of the rest, or -1 if there is none.
 /// With neither, it gives just the values, and all of them.
-fn unpack(stack: &mut Stack<'_>, limit: i64, offset: i64) -> Result<Return, Raise> {
+fn unpack(stack: &mut Stack<'_>, host: &mut Host<'_, '_>, limit: i64, offset: i64) -> Result<Return, Raise> {
     let whole = stack.expect_text(1)?;
     let len = whole.len();
     if offset < 0 || limit < 0 {
@@ -138,7 +153,7 @@ fn unpack(stack: &mut Stack<'_>, limit: i64, offset: i64) -> Result<Return, Rais
     let wants_all = limit == 0 && offset == 0;
     let mut count = 0;
     while !input.is_empty() && (wants_all || i64::from(count) < limit) {
-        read(stack, &mut input, 0)?;
+        read(stack, host, &mut input, 0)?;
         count += 1;
     }
     if wants_all {
@@ -158,15 +173,23 @@ fn take_unsigned(input: &mut &[u8], width: usize) -> Result<u64, Raise> {
     Ok(take(input, width)?.iter().fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }
 
-fn read(stack: &mut Stack<'_>, input: &mut &[u8], depth: usize) -> Result<(), Raise> {
+fn read(
+    stack: &mut Stack<'_>,
+    host: &mut Host<'_, '_>,
+    input: &mut &[u8],
+    depth: usize,
+) -> Result<(), Raise> {
     if depth > MAX_DEPTH {
         return Err(Raise::located("stack overflow (too many nested data structures)"));
     }
+    host.spend(stack, WORK_PER_VALUE)?;
     let code = take(input, 1)?[0];
     let value = match code {
         ..SHORT_MAP | 0xe0.. => Value::Number((code as i8).into()),
-        SHORT_MAP..SHORT_ARRAY => return read_map(stack, (code - SHORT_MAP).into(), input, depth),
-        SHORT_ARRAY..SHORT_STRING => return read_array(stack, (code - SHORT_ARRAY).into(), input, depth),
+        SHORT_MAP..SHORT_ARRAY => return read_map(stack, host, (code - SHORT_MAP).into(), input, depth),
+        SHORT_ARRAY..SHORT_STRING => {
+            return read_array(stack, host, (code - SHORT_ARRAY).into(), input, depth);
+        }
         SHORT_STRING..NIL => Value::String(take(input, (code - SHORT_STRING).into())?),
         NIL => Value::Nil,
         FALSE | TRUE => Value::Bool(code == TRUE),
@@ -184,28 +207,42 @@ fn read(stack: &mut Stack<'_>, input: &mut &[u8], depth: usize) -> Result<(), Ra
             Value::String(take(input, len as usize)?)
         }
         ARRAY_16..MAP_16 => {
-            return read_array(stack, take_unsigned(input, 2 << (code - ARRAY_16))?, input, depth);
+            return read_array(stack, host, take_unsigned(input, 2 << (code - ARRAY_16))?, input, depth);
         }
-        MAP_16..0xe0 => return read_map(stack, take_unsigned(input, 2 << (code - MAP_16))?, input, depth),
+        MAP_16..0xe0 => {
+            return read_map(stack, host, take_unsigned(input, 2 << (code - MAP_16))?, input, depth);
+        }
         _ => return Err(Raise::located("Bad data format in input.")),
     };
     stack.push(value)
 }
 
-fn read_array(stack: &mut Stack<'_>, len: u64, input: &mut &[u8], depth: usize) -> Result<(), Raise> {
+fn read_array(
+    stack: &mut Stack<'_>,
+    host: &mut Host<'_, '_>,
+    len: u64,
+    input: &mut &[u8],
+    depth: usize,
+) -> Result<(), Raise> {
     // No room is set aside: it would change what `#` says of an array with nils.
     let array = stack.push_table(0, 0)?;
     (1..=len).try_for_each(|position| {
-        read(stack, input, depth + 1)?;
+        read(stack, host, input, depth + 1)?;
         stack.set_item(array, position as i32)
     })
 }
 
-fn read_map(stack: &mut Stack<'_>, len: u64, input: &mut &[u8], depth: usize) -> Result<(), Raise> {
+fn read_map(
+    stack: &mut Stack<'_>,
+    host: &mut Host<'_, '_>,
+    len: u64,
+    input: &mut &[u8],
+    depth: usize,
+) -> Result<(), Raise> {
     let map = stack.push_table(0, 0)?;
     (0..len).try_for_each(|_| {
-        read(stack, input, depth + 1)?;
-        read(stack, input, depth + 1)?;
+        read(stack, host, input, depth + 1)?;
+        read(stack, host, input, depth + 1)?;
         stack.set(map)
     })
 }

@@ -1,8 +1,7 @@
 //! `struct`: values to and from the bytes that a format string describes.
 
 use crate::scripting::before_nul;
-use crate::scripting::convert::truncate;
-use crate::scripting::lua::{Index, Native, Raise, Return, Stack, Value};
+use crate::scripting::lua::{Index, Native, Raise, Return, Stack, Value, truncate};
 
 const MAX_INT_BYTES: usize = 32;
 

@@ -2,16 +2,17 @@
 
 use super::Setting::*;
 use super::{ON, Settings};
+use crate::scripting::host::{Host, WORK_PER_VALUE};
 use crate::scripting::lua::{REGISTRY, Raise, Stack, Value};
 use crate::scripting::{MAX_DEPTH, before_nul};
 
-pub fn decode(stack: &mut Stack<'_>, settings: Settings) -> Result<(), Raise> {
+pub fn decode(stack: &mut Stack<'_>, host: &mut Host<'_, '_>, settings: Settings) -> Result<(), Raise> {
     let text = stack.expect_text(1)?;
     if text.first_chunk::<2>().is_some_and(|start| start.contains(&0)) {
         return Err(Raise::located("JSON parser does not support UTF-16 or UTF-32"));
     }
     let mut decoder =
-        Decoder { text: before_nul(text), at: 0, token_start: 0, unescaped: Vec::new(), settings };
+        Decoder { text: before_nul(text), at: 0, token_start: 0, unescaped: Vec::new(), settings, host };
     let first = decoder.token();
     decoder.value(stack, first, 0)?;
     match decoder.token() {
@@ -30,7 +31,8 @@ enum Token<'a> {
     Invalid(&'static str),
 }
 
-struct Decoder<'a> {
+struct Decoder<'a, 'h, 'c> {
+    host: &'a mut Host<'h, 'c>,
     text: &'a [u8],
     at: usize,
     /// Or where an invalid token went wrong.
@@ -39,7 +41,7 @@ struct Decoder<'a> {
     settings: Settings,
 }
 
-impl<'a> Decoder<'a> {
+impl<'a> Decoder<'a, '_, '_> {
     #[cold]
     fn unexpected(&self, expected: &str, token: Token<'_>) -> Raise {
         let found = match token {
@@ -60,6 +62,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn value(&mut self, stack: &mut Stack<'_>, token: Token<'_>, depth: usize) -> Result<(), Raise> {
+        self.host.spend(stack, WORK_PER_VALUE)?;
         match token {
             Token::Plain(value) => stack.push(value),
             Token::Escaped => stack.push_text(&self.unescaped),

@@ -3,16 +3,18 @@
 use super::Setting::*;
 use super::{AS_NULL, OFF, Settings};
 use crate::scripting::MAX_DEPTH;
+use crate::scripting::host::{Host, WORK_PER_VALUE};
 use crate::scripting::lua::{Index, REGISTRY, Raise, Stack, Value};
 use crate::scripting::modules::write_number;
 
-pub fn encode(stack: &mut Stack<'_>, settings: Settings) -> Result<(), Raise> {
-    let mut encoder = Encoder { out: Vec::with_capacity(256), settings };
+pub fn encode(stack: &mut Stack<'_>, host: &mut Host<'_, '_>, settings: Settings) -> Result<(), Raise> {
+    let mut encoder = Encoder { out: Vec::with_capacity(256), settings, host };
     encoder.value(stack, 1, 0)?;
     stack.push_text(encoder.out)
 }
 
-struct Encoder {
+struct Encoder<'e, 'h, 'c> {
+    host: &'e mut Host<'h, 'c>,
     out: Vec<u8>,
     settings: Settings,
 }
@@ -21,7 +23,7 @@ fn refusal(value: Value<'_>, reason: &str) -> Raise {
     Raise::located(format!("Cannot serialise {}: {reason}", value.type_name()))
 }
 
-impl Encoder {
+impl Encoder<'_, '_, '_> {
     fn value(&mut self, stack: &mut Stack<'_>, at: Index, depth: usize) -> Result<(), Raise> {
         match stack.get(at) {
             Value::String(text) => self.string(stack, text)?,
@@ -71,6 +73,7 @@ impl Encoder {
         if depth > MAX_DEPTH.min(self.settings[EncodeDepth] as usize) {
             return Err(Raise::located(format!("Cannot serialise, excessive nesting ({depth})")));
         }
+        self.host.spend(stack, (1 + stack.capacity(table)) * WORK_PER_VALUE)?;
         let Some(len) = self.array_len(stack, table)? else { return self.object(stack, table, depth) };
         self.out.push(b'[');
         for position in 1..=len {
@@ -78,6 +81,7 @@ impl Encoder {
             stack.push_item(table, position)?;
             self.value(stack, stack.top(), depth)?;
             stack.pop();
+            self.host.spend(stack, WORK_PER_VALUE)?;
         }
         self.out.push(b']');
         Ok(())

@@ -109,14 +109,14 @@ const FUNCTIONS: &[(&str, Native)] = &[
 /// `push` pushes what the only argument converts to.
 fn convert(
     stack: &mut Stack<'_>,
-    host: &Host<'_, '_>,
-    push: fn(&mut Stack<'_>, Settings) -> Result<(), Raise>,
+    host: &mut Host<'_, '_>,
+    push: fn(&mut Stack<'_>, &mut Host<'_, '_>, Settings) -> Result<(), Raise>,
 ) -> Result<Return, Raise> {
     if stack.arg_count() != 1 {
         return Err(Raise::Argument(1, "expected 1 argument".into()));
     }
     let settings = Settings::current(stack, host)?;
-    push(stack, settings)?;
+    push(stack, host, settings)?;
     Ok(Return::Values(1))
 }
 
