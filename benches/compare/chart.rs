@@ -14,9 +14,9 @@ fn colour(ratio: f64) -> &'static str {
 }
 
 /// A few rows get a named bar each. Many are shown from worst to best, without names.
-pub fn draw(suite: &str, rows: &[(&str, f64)]) -> String {
+pub fn draw(suite: &str, unit: &str, rows: &[(&str, f64)]) -> String {
     let (height, body) = if rows.len() <= MAX_NAMED_ROWS { bars(rows) } else { distribution(rows) };
-    let title = format!("{suite}: requests per second of CPU, over the better of Redis and Valkey");
+    let title = format!("{suite}: {unit}, over the better of Redis and Valkey");
     let chart = html! {
         svg xmlns="http://www.w3.org/2000/svg" width=(WIDTH) height=(height) font-family="sans-serif" font-size="12" fill=(INK) {
             title { (title) }

@@ -1,6 +1,6 @@
 //! The load generator. Each connection sends a batch, checks all its replies, and sends the next.
 //!
-//! All connections share one request buffer and one buffer of expected replies. A connection keeps only
+//! All connections share the buffers of requests and of expected replies. A connection keeps only
 //! the numbers that it drew, and patches them in before it writes or checks.
 
 use std::io::{self, ErrorKind, Read, Write};
@@ -14,16 +14,21 @@ use mio::{Events, Interest, Poll, Token};
 use slabline_test_support::tls::Wire;
 use slabline_test_support::{PATIENCE, TlsSite};
 
-use crate::script::{Batch, Digits, Numbers, Order, Space};
+use crate::script::{Batch, Digits, Numbers, Order, Share, Space};
 use crate::server::Server;
 use crate::sys;
 use crate::verify::Verifier;
 
+/// How many passes, each with sizes of its own, a connection of a mix goes round.
+const PASSES_IN_MIX: usize = 64;
+
 #[derive(Clone, Copy)]
 pub struct Traffic {
     pub connections: usize,
-    /// Commands in a batch, rounded to whole passes over the script.
+    /// Commands in a batch, rounded to whole passes over the script unless this is a mix.
     pub depth: usize,
+    /// The connections then have keys of their own, so that a pass can lie across batches undisturbed.
+    pub is_mix: bool,
     pub resp3: bool,
     pub tls: bool,
     pub order: Order,
@@ -46,6 +51,9 @@ pub struct Tally {
 
 struct Connection {
     stream: Wire<TcpStream>,
+    share: Share,
+    /// Which of the batches is in flight, or else is next.
+    batch: usize,
     draws: Vec<Digits>,
     bytes_sent: usize,
     /// When the batch in flight was begun.
@@ -54,7 +62,7 @@ struct Connection {
 }
 
 pub struct Load {
-    batch: Batch,
+    batches: Vec<Batch>,
     numbers: Numbers,
     poll: Poll,
     connections: Vec<Connection>,
@@ -63,7 +71,12 @@ pub struct Load {
 
 impl Load {
     pub fn connect(server: &Server, script: &str, space: &Space, traffic: Traffic) -> Result<Self> {
-        let passes = (traffic.depth / Batch::compile(script, space, 1, false)?.commands).max(1);
+        let batches = if traffic.is_mix {
+            Batch::cycle(script, space, PASSES_IN_MIX, traffic.depth, traffic.resp3)?
+        } else {
+            let passes = (traffic.depth / Batch::compile(script, space, 1, false)?.commands).max(1);
+            vec![Batch::compile(script, space, passes, traffic.resp3)?]
+        };
         let poll = Poll::new()?;
         let site = traffic.tls.then(|| server.serve_tls()).transpose()?;
         let connect = |index| {
@@ -73,8 +86,11 @@ impl Load {
                 Token(index),
                 Interest::READABLE | Interest::WRITABLE,
             )?;
+            let own = Share { index: index as u64, of: traffic.connections as u64 };
             Ok(Connection {
                 stream,
+                share: if traffic.is_mix { own } else { Share::ALL },
+                batch: 0,
                 draws: vec![],
                 bytes_sent: 0,
                 begun: None,
@@ -82,7 +98,7 @@ impl Load {
             })
         };
         Ok(Self {
-            batch: Batch::compile(script, space, passes, traffic.resp3)?,
+            batches,
             numbers: Numbers::new(traffic.order),
             connections: (0..traffic.connections).map(connect).collect::<Result<_>>()?,
             poll,
@@ -93,7 +109,7 @@ impl Load {
     pub fn run(&mut self, until: Until) -> Result<Tally> {
         let (most_batches, duration) = match until {
             Until::Elapsed(duration) => (usize::MAX, duration),
-            Until::Covered => (self.batch.repeats_to_cover() as usize, Duration::MAX),
+            Until::Covered => (self.batches[0].repeats_to_cover() as usize, Duration::MAX),
         };
         let start = Instant::now();
         let mut begun = self.connections.len().min(most_batches);
@@ -102,7 +118,7 @@ impl Load {
         }
 
         let mut events = Events::with_capacity(1024);
-        let mut latencies = Vec::new();
+        let (mut latencies, mut requests) = (Vec::new(), 0);
         let mut last_event = start;
         while latencies.len() < begun {
             sys::check_interrupt()?;
@@ -115,12 +131,14 @@ impl Load {
                 let index = event.token().0;
                 let Some(batch_start) = self.connections[index].begun else { continue };
                 self.send(index)?;
-                let Connection { stream, draws, verifier, .. } = &mut self.connections[index];
+                let Connection { stream, batch, draws, verifier, .. } = &mut self.connections[index];
                 let complete = event.is_readable()
-                    && receive(stream, &mut self.input, &mut self.batch, draws, verifier)?;
+                    && receive(stream, &mut self.input, &mut self.batches[*batch], draws, verifier)?;
                 last_event = Instant::now();
                 if complete {
                     latencies.push(last_event - batch_start);
+                    requests += self.batches[*batch].commands as u64;
+                    *batch = (*batch + 1) % self.batches.len();
                     self.connections[index].begun = None;
                     if begun < most_batches && last_event - start < duration {
                         self.begin(index, last_event)?;
@@ -129,12 +147,12 @@ impl Load {
                 }
             }
         }
-        Ok(Tally { requests: (begun * self.batch.commands) as u64, elapsed: start.elapsed(), latencies })
+        Ok(Tally { requests, elapsed: start.elapsed(), latencies })
     }
 
     fn begin(&mut self, index: usize, now: Instant) -> Result<()> {
         let connection = &mut self.connections[index];
-        self.numbers.draw(&self.batch, &mut connection.draws);
+        self.numbers.draw(&self.batches[connection.batch].draws, connection.share, &mut connection.draws);
         connection.bytes_sent = 0;
         connection.begun = Some(now);
         self.send(index)
@@ -142,8 +160,9 @@ impl Load {
 
     fn send(&mut self, index: usize) -> Result<()> {
         let connection = &mut self.connections[index];
-        while connection.bytes_sent < self.batch.request.len() {
-            let unsent = &self.batch.request.patch(&connection.draws)[connection.bytes_sent..];
+        let request = &mut self.batches[connection.batch].request;
+        while connection.bytes_sent < request.len() {
+            let unsent = &request.patch(&connection.draws)[connection.bytes_sent..];
             let Some(written) = unless_blocked(connection.stream.write(unsent))? else { break };
             connection.bytes_sent += written;
         }
@@ -211,6 +230,7 @@ pub fn cover(server: &Server, script: &str, space: &Space) -> Result<()> {
     let traffic = Traffic {
         connections: 1,
         depth: passes * pass.commands,
+        is_mix: false,
         resp3: false,
         tls: false,
         order: Order::Counting,

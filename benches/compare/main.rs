@@ -47,7 +47,7 @@ fn main() -> Result<()> {
         let [(suite, row)] = rows[..] else {
             bail!("--profile needs exactly one speed row, not {}; --list shows their names", rows.len());
         };
-        return speed::keep_running(lab_for(suite), row, duration);
+        return speed::keep_running(lab_for(suite), row, suite.clock, duration);
     }
 
     let mut report = Report::begin(&lab);
@@ -64,7 +64,7 @@ fn main() -> Result<()> {
 /// A row that fails is reported, and the others still run.
 fn run_suite(lab: &Lab, suite: &Suite, report: &mut Report) -> Result<()> {
     ensure!(!lab.programs.is_empty(), "none of the servers can run the suite {}", suite.name);
-    report.begin_suite(lab)?;
+    report.begin_suite(lab, suite.clock)?;
     let pace = lab.pace(suite.pace);
     for rows in suite.rows.chunk_by(|a, b| a.data == b.data) {
         let mut loaded = None;
@@ -107,7 +107,7 @@ fn run_suite(lab: &Lab, suite: &Suite, report: &mut Report) -> Result<()> {
         let name = format!("{}{}", suite.name, if keeps_log { "-with-log" } else { "" });
         let path = folder.join(format!("{name}.svg"));
         fs::create_dir_all(folder)
-            .and_then(|()| fs::write(&path, chart::draw(&name, ratios)))
+            .and_then(|()| fs::write(&path, chart::draw(&name, suite.clock.unit(), ratios)))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     report.end_suite(suite);

@@ -163,6 +163,13 @@ impl Server {
         Ok(self.call(&["DBSIZE"])?.int().try_into()?)
     }
 
+    /// Waits until the AOF is not being rewritten.
+    pub fn wait_for_rewrite(&self) -> Result<()> {
+        wait_for("the AOF's rewrite", || {
+            Ok(self.call(&["INFO", "persistence"])?.text().contains("aof_rewrite_in_progress:0"))
+        })
+    }
+
     fn wait_until_serving(&mut self) -> Result<()> {
         wait_for("the server to start", || {
             if let Some(status) = self.child.try_wait()? {

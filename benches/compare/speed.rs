@@ -21,6 +21,8 @@ pub struct Data {
     pub items: u64,
     pub value_bytes: usize,
     pub directives: &'static [(&'static str, &'static str)],
+    /// Unless an option says otherwise.
+    pub persistence: Persistence,
     /// Apart from the other directives because it follows `--scale`.
     pub maxmemory: Option<u64>,
 }
@@ -34,6 +36,7 @@ impl Data {
         items: 0,
         value_bytes: 40,
         directives: &[],
+        persistence: Persistence::Off,
         maxmemory: None,
     };
 
@@ -42,6 +45,7 @@ impl Data {
             keys: 0..lab.scaled(self.keys),
             items: 0..lab.scaled(self.items),
             value_bytes: self.value_bytes,
+            seed: lab.options.seed,
         }
     }
 
@@ -50,7 +54,7 @@ impl Data {
         let maxmemory = self.maxmemory.map(|bytes| lab.scaled_memory(bytes).to_string());
         let mut directives = self.directives.to_vec();
         directives.extend(maxmemory.as_deref().map(|bytes| ("maxmemory", bytes)));
-        let persistence = lab.options.persistence.unwrap_or(Persistence::Off);
+        let persistence = lab.options.persistence.unwrap_or(self.persistence);
         let start = |program| Server::start_with(program, persistence, &directives);
         let servers = programs.iter().map(start).collect::<Result<Vec<_>>>()?;
         on_each(&servers, |server| {
@@ -75,7 +79,8 @@ pub struct Row {
 
 /// A row of 50 connections at depth 64, in RESP2, on random keys.
 pub fn row(name: impl Into<String>, data: Data, script: &'static str) -> Row {
-    let traffic = Traffic { connections: 50, depth: 64, resp3: false, tls: false, order: Order::Random };
+    let traffic =
+        Traffic { connections: 50, depth: 64, is_mix: false, resp3: false, tls: false, order: Order::Random };
     Row { name: name.into(), data, script, peer_script: script, traffic }
 }
 
@@ -87,6 +92,12 @@ impl Row {
 
     pub fn depth(mut self, depth: usize) -> Self {
         self.traffic.depth = depth;
+        self
+    }
+
+    /// Sends exactly `depth` commands at a time, with sizes that vary, on keys that no other connection uses.
+    pub fn mixed(mut self) -> Self {
+        self.traffic.is_mix = true;
         self
     }
 
@@ -138,6 +149,10 @@ impl Row {
         }
         let cpu_before = server.process().cpu_time_at_rest()?;
         let tally = load.run(until)?;
+        // A rewrite is this round's cost, and must not run on into another server's.
+        if self.traffic.is_mix {
+            server.wait_for_rewrite()?;
+        }
         let cpu = server.process().cpu_time_at_rest()?.saturating_sub(cpu_before);
         Ok(Round { tally, cpu })
     }
@@ -154,11 +169,27 @@ struct Round {
     cpu: Duration,
 }
 
+/// The seconds by which a suite's rates are compared.
+#[derive(Clone, Copy, Default)]
+pub enum Clock {
+    #[default]
+    ServerCpu,
+    Wall,
+}
+
+impl Clock {
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::ServerCpu => "requests per second of CPU",
+            Self::Wall => "requests per second",
+        }
+    }
+}
+
 /// One server's result on one row.
 pub struct Speed {
-    /// Requests per second of server CPU, round by round.
-    pub cpu_rates: Vec<f64>,
-    pub wall_rate: f64,
+    cpu_rates: Vec<f64>,
+    wall_rates: Vec<f64>,
     /// The share of the time for which the server was on its core.
     pub busy: f64,
     /// The 50th, 99th and 99.9th percentiles.
@@ -173,7 +204,7 @@ impl Speed {
         latencies.sort_unstable();
         Ok(Self {
             cpu_rates: each(|round| round.tally.requests as f64 / round.cpu.as_secs_f64()),
-            wall_rate: median(&each(|round| round.tally.requests as f64 / round.tally.elapsed.as_secs_f64())),
+            wall_rates: each(|round| round.tally.requests as f64 / round.tally.elapsed.as_secs_f64()),
             busy: median(&each(|round| round.cpu.div_duration_f64(round.tally.elapsed))),
             latencies: [500, 990, 999].map(|permille| *latencies[latencies.len() * permille / 1000]),
             resident_bytes: server.process().resident_bytes()?,
@@ -183,11 +214,20 @@ impl Speed {
     /// For a server that cannot run the row.
     fn absent(rounds: usize) -> Self {
         let (latencies, resident_bytes) = Default::default();
-        Self { cpu_rates: vec![f64::NAN; rounds], wall_rate: f64::NAN, busy: 0.0, latencies, resident_bytes }
+        let rates = vec![f64::NAN; rounds];
+        Self { cpu_rates: rates.clone(), wall_rates: rates, busy: 0.0, latencies, resident_bytes }
     }
 
-    pub fn cpu_rate(&self) -> f64 {
-        median(&self.cpu_rates)
+    /// Requests per second, round by round.
+    pub fn rates(&self, clock: Clock) -> &[f64] {
+        match clock {
+            Clock::ServerCpu => &self.cpu_rates,
+            Clock::Wall => &self.wall_rates,
+        }
+    }
+
+    pub fn rate(&self, clock: Clock) -> f64 {
+        median(self.rates(clock))
     }
 }
 
@@ -233,7 +273,7 @@ fn take_turns(lab: &Lab, row: &Row, servers: &[&Server], pace: Pace) -> Result<V
 }
 
 /// Keeps the row's load on the first server, for a profiler to watch.
-pub fn keep_running(lab: &Lab, row: &Row, duration: Duration) -> Result<()> {
+pub fn keep_running(lab: &Lab, row: &Row, clock: Clock, duration: Duration) -> Result<()> {
     let server = row.data.load(lab, &lab.programs[..1])?.remove(0);
     let mut load = row.connect(lab, &server)?;
     println!("{}", server.process().pid);
@@ -241,7 +281,7 @@ pub fn keep_running(lab: &Lab, row: &Row, duration: Duration) -> Result<()> {
     while !left.is_zero() {
         let round = row.round(&server, &mut load, left.min(Duration::from_secs(1)))?;
         left = left.saturating_sub(round.tally.elapsed);
-        eprintln!("{:.0} requests per second of CPU", Speed::of(&[round], &server)?.cpu_rate());
+        eprintln!("{:.0} {}", Speed::of(&[round], &server)?.rate(clock), clock.unit());
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use mio::net::TcpStream;
 use slabline_test_support::{Client, PATIENCE};
 
 use crate::load::{open, unless_blocked};
-use crate::script::{Batch, Digits, Numbers, Order, Space};
+use crate::script::{Batch, Digits, Numbers, Order, Share, Space};
 use crate::server::{Server, pipeline};
 use crate::sys;
 use crate::verify::Verifier;
@@ -73,7 +73,7 @@ impl Party {
             return Ok(false);
         }
         let sent = self.bytes_sent.get_or_insert_with(|| {
-            self.numbers.draw(&self.batch, &mut self.draws);
+            self.numbers.draw(&self.batch.draws, Share::ALL, &mut self.draws);
             0
         });
         if *sent < self.batch.request.len() {

@@ -1,7 +1,9 @@
 //! The benchmark sends what a script says, and accepts no reply but the right one.
 
-#[allow(dead_code)]
-#[path = "../compare/script.rs"]
+#[path = "../compare/random.rs"]
+mod random;
+#[allow(dead_code, unused_imports)]
+#[path = "../compare/script/mod.rs"]
 mod script;
 #[path = "../compare/verify.rs"]
 mod verify;
@@ -9,17 +11,17 @@ mod verify;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use script::{Batch, Numbers, Order, Space};
+use script::{Batch, Numbers, Order, Share, Space};
 use verify::Verifier;
 
 fn space(numbers: Range<u64>) -> Space {
-    Space { keys: numbers.clone(), items: numbers, value_bytes: 8 }
+    Space { keys: numbers.clone(), items: numbers, value_bytes: 8, seed: 1 }
 }
 
 fn requests(script: &str, numbers: Range<u64>, passes: usize, order: Order) -> String {
     let mut batch = Batch::compile(script, &space(numbers), passes, false).unwrap();
     let mut draws = Vec::new();
-    Numbers::new(order).draw(&batch, &mut draws);
+    Numbers::new(order).draw(&batch.draws, Share::ALL, &mut draws);
     String::from_utf8(batch.request.patch(&draws).to_vec()).unwrap()
 }
 
@@ -27,7 +29,7 @@ fn requests(script: &str, numbers: Range<u64>, passes: usize, order: Order) -> S
 fn accepts(script: &str, reply: &str) -> bool {
     let mut batch = Batch::compile(script, &space(7..9), 1, false).unwrap();
     let mut draws = Vec::new();
-    Numbers::new(Order::Counting).draw(&batch, &mut draws);
+    Numbers::new(Order::Counting).draw(&batch.draws, Share::ALL, &mut draws);
     let expected = batch.reply.patch(&draws);
     let verdict = |piece_bytes| {
         let mut verifier = Verifier::default();
@@ -63,6 +65,42 @@ fn random_numbers_cover_their_range_and_no_more() {
         let drawn: BTreeSet<u64> = text.lines().filter_map(|line| line.parse().ok()).collect();
         assert_eq!(drawn, range.collect());
     }
+}
+
+#[test]
+fn a_pass_keeps_its_numbers_across_batches() {
+    let script = "A {key} => +OK ; B {key} {serial} => +OK ; C {later} {key} => +OK";
+    let whole = requests(script, 0..1000, 4, Order::Random);
+    assert!(whole.contains("\r\n00000003\r\n*3\r\n$1\r\nC\r\n$8\r\n00001003\r\n"), "{whole}");
+    for depth in [1, 2, 4, 12] {
+        let (mut numbers, mut draws, mut sent) = (Numbers::new(Order::Random), Vec::new(), Vec::new());
+        for mut batch in Batch::cycle(script, &space(0..1000), 4, depth, false).unwrap() {
+            assert_eq!(batch.commands, depth);
+            numbers.draw(&batch.draws, Share::ALL, &mut draws);
+            sent.extend_from_slice(batch.request.patch(&draws));
+        }
+        assert_eq!(String::from_utf8(sent).unwrap(), whole);
+    }
+}
+
+#[test]
+fn shares_divide_the_keys() {
+    let mut batch = Batch::compile("{key} => +OK", &space(0..10), 200, false).unwrap();
+    for (index, keys) in [(0, 0..3), (1, 3..6), (2, 6..10)] {
+        let mut draws = Vec::new();
+        Numbers::new(Order::Random).draw(&batch.draws, Share { index, of: 3 }, &mut draws);
+        let text = str::from_utf8(batch.request.patch(&draws)).unwrap();
+        let drawn: BTreeSet<u64> = text.lines().filter_map(|line| line.parse().ok()).collect();
+        assert_eq!(drawn, keys.collect());
+    }
+}
+
+#[test]
+fn a_text_lasts_one_pass_and_has_half_to_twice_its_length() {
+    let sent = requests("{text:8} {text:8} => +OK", 0..1, 500, Order::Random);
+    let texts: Vec<_> = sent.lines().filter(|line| !line.starts_with(['*', '$'])).collect();
+    assert!(texts.chunks(2).all(|pass| pass[0] == pass[1]));
+    assert_eq!(texts.iter().map(|text| text.len()).collect::<BTreeSet<_>>(), (4..=16).collect());
 }
 
 #[test]

@@ -13,7 +13,7 @@ pub use self::table::MIB;
 use self::table::{cells, print_table, rate_text, ratio_text};
 use crate::lab::Lab;
 use crate::shape::Footprint;
-use crate::speed::Speed;
+use crate::speed::{Clock, Speed};
 use crate::suites::Suite;
 
 #[derive(Clone, Copy)]
@@ -57,6 +57,7 @@ pub struct Report {
     finished_suites: Vec<Value>,
     // The suite in progress.
     servers: Vec<String>,
+    clock: Clock,
     rows: Vec<SpeedRow>,
     footprints: Vec<FootprintRow>,
     figures: Vec<Figure>,
@@ -70,7 +71,8 @@ impl Report {
         Self { scale, seed, ..Self::default() }
     }
 
-    pub fn begin_suite(&mut self, lab: &Lab) -> Result<()> {
+    pub fn begin_suite(&mut self, lab: &Lab, clock: Clock) -> Result<()> {
+        self.clock = clock;
         self.servers = lab.programs.iter().map(|program| program.name.clone()).collect();
         for program in &lab.programs {
             if !self.versions.contains_key(&program.name) {
@@ -83,7 +85,7 @@ impl Report {
     }
 
     pub fn add_speeds(&mut self, name: &str, speeds: Vec<Speed>) {
-        let rates: Vec<_> = speeds.iter().map(Speed::cpu_rate).collect();
+        let rates: Vec<_> = speeds.iter().map(|speed| speed.rate(self.clock)).collect();
         let ratio = self.ratio(&rates, Better::Higher);
         eprintln!("{name}: {}", ratio.map_or_else(|| rate_text(rates[0]), |ratio| ratio_text(Some(ratio))));
         self.rows.push(SpeedRow { name: name.into(), speeds, ratio });
@@ -190,30 +192,37 @@ impl Report {
     /// The lowest and highest ratio within a round, which shows how noisy the machine was.
     fn spread(&self, row: &SpeedRow) -> Option<String> {
         let in_round = |round: usize| {
-            let rates: Vec<_> = row.speeds.iter().map(|speed| speed.cpu_rates[round]).collect();
+            let rates: Vec<_> = row.speeds.iter().map(|speed| speed.rates(self.clock)[round]).collect();
             self.ratio(&rates, Better::Higher)
         };
-        let ratios = (0..row.speeds[0].cpu_rates.len()).filter_map(in_round);
+        let ratios = (0..row.speeds[0].rates(self.clock).len()).filter_map(in_round);
         Some(format!("{:.2} to {:.2}", ratios.clone().reduce(f64::min)?, ratios.reduce(f64::max)?))
     }
 
     fn print_rates(&self) {
         let line = |row: &SpeedRow| {
-            let rates = row.speeds.iter().map(|speed| rate_text(speed.cpu_rate()));
+            let rates = row.speeds.iter().map(|speed| rate_text(speed.rate(self.clock)));
             cells(&row.name, rates, [ratio_text(row.ratio), self.spread(row).unwrap_or_default()])
         };
-        let header = cells("requests per second of CPU", self.servers.clone(), ["ratio", "by round"]);
+        let header = cells(self.clock.unit(), self.servers.clone(), ["ratio", "by round"]);
         print_table(header, self.rows.iter().map(line));
         if let Some(mean) = self.geometric_mean() {
-            println!("\nGeometric mean of the ratios to the better peer: **{}**", ratio_text(Some(mean)));
+            let worst = self.ratios().iter().map(|&(_, ratio)| ratio).reduce(f64::min);
+            let [mean, worst] = [Some(mean), worst].map(ratio_text);
+            println!(
+                "\nGeometric mean of the ratios to the better peer: **{mean}**. The worst: **{worst}**."
+            );
         }
     }
 
     fn print_details(&self) {
         let lines = self.rows.iter().flat_map(|row| {
             row.speeds.iter().zip(&self.servers).map(|(speed, server)| {
-                let load =
-                    [server.clone(), rate_text(speed.wall_rate), format!("{:.0}%", speed.busy * 100.0)];
+                let load = [
+                    server.clone(),
+                    rate_text(speed.rate(Clock::Wall)),
+                    format!("{:.0}%", speed.busy * 100.0),
+                ];
                 let latencies = speed.latencies.map(|latency| format!("{:.3}", latency.as_secs_f64() * 1e3));
                 let resident = format!("{:.0}", speed.resident_bytes as f64 / MIB);
                 cells(&row.name, load.into_iter().chain(latencies), [resident])
@@ -258,9 +267,9 @@ impl Report {
         let speed_json = |speed: &Speed| {
             let [p50, p99, p999] = speed.latencies.map(|latency| latency.as_secs_f64());
             json!({
-                "requests_per_cpu_second": speed.cpu_rate(),
-                "rounds": speed.cpu_rates,
-                "requests_per_second": speed.wall_rate,
+                "requests_per_cpu_second": speed.rate(Clock::ServerCpu),
+                "rounds": speed.rates(self.clock),
+                "requests_per_second": speed.rate(Clock::Wall),
                 "busy": speed.busy,
                 "latency_seconds": { "p50": p50, "p99": p99, "p99.9": p999 },
                 "resident_bytes": speed.resident_bytes,

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use self::layout::{Layout, Type};
 use crate::lab::Lab;
 use crate::resident::settled_resident_bytes;
-use crate::server::{Persistence, Server, on_each, wait_for};
+use crate::server::{Persistence, Server, on_each};
 
 const DEFAULT_DATABASES: usize = 16;
 
@@ -59,9 +59,7 @@ impl Shape {
 
 fn resting_bytes(servers: &[Server]) -> Result<Vec<f64>> {
     on_each(servers, |server| {
-        let is_idle =
-            || Ok(server.call(&["INFO", "persistence"])?.text().contains("aof_rewrite_in_progress:0"));
-        wait_for("the AOF's rewrite", is_idle)?;
+        server.wait_for_rewrite()?;
         // A peer's allocator returns freed pages over ten seconds, and they should not count against it.
         if server.program.is_peer() {
             server.call(&["MEMORY", "PURGE"])?;

@@ -16,21 +16,12 @@ const READ_AND_ACKNOWLEDGE: &str = "XGROUP SETID stream g{key} 1{item}-0 => +OK 
     ; XREADGROUP GROUP g{key} worker COUNT 1 STREAMS stream > => <array> \
     ; XACK stream g{key} 1{item}-1 => :1";
 
-const QUEUE: Data =
-    Data { scripts: &["XGROUP CREATE queue g{key} 0 MKSTREAM => +OK"], keys: 1, ..Data::EMPTY };
-
-/// One connection, because the ids must rise.
-const THROUGH_A_QUEUE: &str = "XADD queue MAXLEN ~ 10000 1{serial}-1 event e{serial} => 1{serial}-1 \
-    ; XREADGROUP GROUP g{key} worker COUNT 1 STREAMS queue > => <array> \
-    ; XACK queue g{key} 1{serial}-1 => :1";
-
 #[rustfmt::skip]
 pub fn rows() -> Vec<Row> {
     let mut rows = vec![
         row("XADD",                      STREAM,   "XADD capped MAXLEN ~ 100000 * event e{item} job j{item} => <bulk>"),
         row("XRANGE of 10",              STREAM,   "XRANGE stream 1{item} + COUNT 10 => <array>"),
         row("XREADGROUP and XACK",       STREAM,   READ_AND_ACKNOWLEDGE).connections(1).depth(192),
-        row("XADD, XREADGROUP and XACK", QUEUE,    THROUGH_A_QUEUE).connections(1).depth(192),
     ];
     rows.extend(super::scripting::rows());
     rows

@@ -53,7 +53,8 @@ fn empty_server(lab: &Lab) -> Result<Vec<Figure>> {
 /// Grows one set of servers through the counts.
 pub fn overhead(name: &str, counts: &'static [u64], entry: Entry) -> Scenario {
     scenario(name, move |lab| {
-        let space = |from, to| Space { keys: from..to, items: from..to, value_bytes: entry.value_bytes };
+        let space =
+            |from, to| Space { keys: from..to, items: from..to, value_bytes: entry.value_bytes, seed: 0 };
         let payload = text_bytes(entry.payload, &space(0, 1))? as f64;
         let servers = lab.start(&[])?;
         let empty = settled_resident_bytes(&servers)?;

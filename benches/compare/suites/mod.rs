@@ -7,6 +7,7 @@ mod collections;
 mod defences;
 mod memcached;
 mod memory;
+mod mixes;
 mod persistence;
 mod pubsub;
 mod replication;
@@ -24,12 +25,21 @@ use anyhow::{Result, ensure};
 use crate::lab::Lab;
 use crate::options::Options;
 use crate::report::Figure;
+use crate::server::Persistence;
 use crate::shape::{self, Shape};
-use crate::speed::{Pace, Row};
+use crate::speed::{Clock, Pace, Row};
 
 fn all(options: &Options) -> Vec<Suite> {
+    let mixes = |name, persistence, connections, depth| Suite {
+        is_survey: true,
+        ..Suite::new(name, mixes::rows(persistence, connections, depth), vec![]).paced(3, 500)
+    };
     vec![
         Suite::new("headline", strings::headline(), vec![]).paced(5, 250),
+        mixes("mixes-pipelined", Persistence::Off, 50, 64),
+        mixes("mixes-aof", Persistence::Aof, 8, 1),
+        mixes("mixes-defaults", Persistence::Default, 8, 1),
+        Suite { clock: Clock::Wall, ..mixes("mixes-writer", Persistence::Aof, 1, 1) },
         Suite::new("strings", strings::rows(), vec![]),
         Suite { shapes: shape::draw(options.seed, options.shapes), ..Suite::new("shapes", vec![], vec![]) },
         Suite::new("memory", vec![], memory::scenarios()),
@@ -63,6 +73,7 @@ pub struct Suite {
     pub shapes: Vec<Shape>,
     pub scenarios: Vec<Scenario>,
     pub pace: Pace,
+    pub clock: Clock,
     /// A survey is printed worst ratio first, without the wall-clock table.
     pub is_survey: bool,
     /// The peer is then memcached.
@@ -72,7 +83,16 @@ pub struct Suite {
 impl Suite {
     fn new(name: &'static str, rows: Vec<Row>, scenarios: Vec<Scenario>) -> Self {
         let pace = Pace { rounds: 3, round_length: Duration::from_millis(300) };
-        Self { name, rows, shapes: vec![], scenarios, pace, is_survey: false, speaks_memcached: false }
+        Self {
+            name,
+            rows,
+            shapes: vec![],
+            scenarios,
+            pace,
+            clock: Clock::ServerCpu,
+            is_survey: false,
+            speaks_memcached: false,
+        }
     }
 
     fn paced(self, rounds: usize, round_ms: u64) -> Self {

@@ -12,7 +12,7 @@ use crate::lab::Lab;
 use crate::load::{Until, cover};
 use crate::report::{Better, Figure};
 use crate::server::{Program, Server, on_each, pipeline, wait_for};
-use crate::speed::{Data, Pace, measure, median, row};
+use crate::speed::{Clock, Data, Pace, measure, median, row};
 use crate::stall::Info;
 use crate::sys;
 
@@ -178,7 +178,11 @@ fn streaming(lab: &Lab) -> Result<Vec<Figure>> {
         load.run(Until::Elapsed(pace.round_length))?;
         let cpu = primary.process().cpu_time_at_rest()? - cpu_before;
         drop(suspension);
-        Ok([speed.cpu_rate() / 1e3, ms(lag), 1e3 * catch_up(replica, primary)?.div_duration_f64(cpu)])
+        Ok([
+            speed.rate(Clock::ServerCpu) / 1e3,
+            ms(lag),
+            1e3 * catch_up(replica, primary)?.div_duration_f64(cpu),
+        ])
     })?;
     on_each(&primaries, |primary| {
         ensure!(number(primary, "stats", "sync_full")? == 1, "the replica needed another full sync");

@@ -220,10 +220,12 @@ fn call(server: &Server, command: &str) -> Result<()> {
 fn space(lab: &Lab, size: Size) -> Space {
     let (keys, items) = (lab.scaled(KEY_COUNT), lab.scaled(ELEMENT_COUNT));
     match size {
-        Size::Usual => Space { keys: 0..keys, items: 0..items, value_bytes: 20 },
+        Size::Usual => Space { keys: 0..keys, items: 0..items, value_bytes: 20, seed: 0 },
         Size::Shifted => Space { items: items / 2..items / 2 + items, ..Space::default() },
-        Size::LargeValues => Space { keys: 0..keys / 2000, items: 0..1, value_bytes: 100_000 },
-        Size::HugeValue => Space { keys: 0..1, items: 0..1, value_bytes: lab.scaled(HUGE_BYTES) as usize },
+        Size::LargeValues => Space { keys: 0..keys / 2000, items: 0..1, value_bytes: 100_000, seed: 0 },
+        Size::HugeValue => {
+            Space { keys: 0..1, items: 0..1, value_bytes: lab.scaled(HUGE_BYTES) as usize, seed: 0 }
+        }
     }
 }
 

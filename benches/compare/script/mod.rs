@@ -2,18 +2,18 @@
 //! its replies, with fixed-width holes for the numbers. Sending a batch only patches those holes.
 //! `benches/README.md` lists the syntax.
 
+mod numbers;
+
 use std::collections::HashMap;
-use std::iter;
 use std::ops::Range;
+use std::{iter, mem};
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub use self::numbers::{Digits, Numbers, Order, Share};
+use self::numbers::{Draws, NUMBER_LIMIT, Variable, WIDTH, digits};
+use crate::random::log_uniform;
 use crate::verify::{Check, Kind};
-
-/// A number as eight decimal digits.
-pub type Digits = [u8; WIDTH];
-const WIDTH: usize = 8;
-const NUMBER_LIMIT: u64 = 100_000_000;
 
 /// What the placeholders of a script stand for.
 #[derive(Clone, Default)]
@@ -21,20 +21,8 @@ pub struct Space {
     pub keys: Range<u64>,
     pub items: Range<u64>,
     pub value_bytes: usize,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Variable {
-    Key,
-    Item,
-    Serial,
-}
-
-/// How `{key}` and `{item}` move through their ranges.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Order {
-    Random,
-    Counting,
+    /// Of each `{text:N}`.
+    pub seed: u64,
 }
 
 struct Hole {
@@ -94,87 +82,57 @@ fn push_header(bytes: &mut Vec<u8>, marker: u8, count: usize) {
     bytes.extend_from_slice(b"\r\n");
 }
 
-/// Some passes over a script, ready to send.
+/// Some commands of a script, ready to send.
 #[derive(Default)]
 pub struct Batch {
     pub request: Pattern,
     pub reply: Pattern,
     pub checks: Vec<Check>,
     pub commands: usize,
-    draws: Vec<Variable>,
-    /// The numbers that each `Variable` takes.
-    ranges: [Range<u64>; 3],
+    pub draws: Draws,
 }
 
 impl Batch {
     pub fn compile(script: &str, space: &Space, passes: usize, resp3: bool) -> Result<Self> {
+        Ok(Self::cycle(script, space, passes, usize::MAX, resp3)?.remove(0))
+    }
+
+    /// Cuts the passes into batches of `depth` commands, which a connection must send in order.
+    pub fn cycle(script: &str, space: &Space, passes: usize, depth: usize, resp3: bool) -> Result<Vec<Self>> {
         ensure!(space.keys.end.max(space.items.end) <= NUMBER_LIMIT, "numbers have only {WIDTH} digits");
         let items = if script.contains("{index") { one_width(space.items.end) } else { space.items.clone() };
-        let batch = Self { ranges: [space.keys.clone(), items, 0..NUMBER_LIMIT], ..Self::default() };
-        let mut compiler = Compiler { batch, space, resp3, drawn: HashMap::new() };
+        let ranges = [space.keys.clone(), items, 0..NUMBER_LIMIT, space.items.end..NUMBER_LIMIT];
+        let mut compiler = Compiler::new(space, ranges, resp3);
+        let mut batches = Vec::new();
 
         let lines = script.strip_prefix("memcached:");
         let text = with_constants(lines.unwrap_or(script), space);
         let words = unroll(&text)?;
         for _ in 0..passes {
             compiler.drawn.clear();
+            compiler.texts.clear();
             for step in words.split(|word| word.text == ";").filter(|step| !step.is_empty()) {
+                if compiler.batch.commands == depth {
+                    batches.push(compiler.cut());
+                }
                 let outcome =
                     if lines.is_some() { compiler.memcached_step(step) } else { compiler.step(step) };
                 outcome.with_context(|| format!("in the script `{script}`"))?;
             }
         }
-        Ok(compiler.batch)
+        batches.push(compiler.batch);
+        Ok(batches)
     }
 
     /// How many of these batches count once through the keys or, if the script has none, the items.
     pub fn repeats_to_cover(&self) -> u64 {
         let repeats = |variable| {
-            let range = &self.ranges[variable as usize];
-            let draws = self.draws.iter().filter(|&&draw| draw == variable).count();
+            let range = &self.draws.ranges[variable as usize];
+            let draws = self.draws.new.iter().filter(|&&draw| draw == variable).count();
             (range.end - range.start).checked_div(draws as u64)
         };
         repeats(Variable::Key).or_else(|| repeats(Variable::Item)).unwrap_or(1)
     }
-}
-
-/// The source of the numbers that go into batches.
-pub struct Numbers {
-    order: Order,
-    random: fastrand::Rng,
-    counters: [u64; 3],
-}
-
-impl Numbers {
-    /// The seed is fixed, so that every server gets the same requests.
-    pub fn new(order: Order) -> Self {
-        Self { order, random: fastrand::Rng::with_seed(1), counters: [0; 3] }
-    }
-
-    pub fn draw(&mut self, batch: &Batch, draws: &mut Vec<Digits>) {
-        draws.clear();
-        draws.extend(batch.draws.iter().map(|&variable| {
-            let range = &batch.ranges[variable as usize];
-            if self.order == Order::Random && variable != Variable::Serial {
-                return digits(self.random.u64(range.clone()));
-            }
-            let counter = &mut self.counters[variable as usize];
-            let number = range.start + *counter;
-            *counter = if number + 1 == range.end { 0 } else { *counter + 1 };
-            digits(number)
-        }));
-    }
-}
-
-/// Splits the number into two lanes of four digits, then four of two, then eight of one. Each
-/// multiplication and shift divides all the lanes at once, by 100 and then by 10.
-fn digits(number: u64) -> Digits {
-    let fours = (number / 10_000) | ((number % 10_000) << 32);
-    let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
-    let twos = hundreds | ((fours - hundreds * 100) << 16);
-    let tens = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
-    let ones = tens | ((twos - tens * 10) << 8);
-    (ones | u64::from_le_bytes([b'0'; WIDTH])).to_le_bytes()
 }
 
 /// The longest run of numbers below `end` that have equally many digits. Servers refuse an index with
@@ -195,8 +153,7 @@ fn with_constants(script: &str, space: &Space) -> String {
 
 /// The length of the words, with their placeholders filled in.
 pub fn text_bytes(words: &str, space: &Space) -> Result<usize> {
-    let batch = Batch { ranges: [0..1, 0..1, 0..1], ..Batch::default() };
-    let mut compiler = Compiler { batch, space, resp3: false, drawn: HashMap::new() };
+    let mut compiler = Compiler::new(space, [0..1, 0..1, 0..1, 0..1], false);
     unroll(words)?.into_iter().map(|word| Ok(compiler.text(word)?.len())).sum()
 }
 
@@ -232,9 +189,25 @@ struct Compiler<'a> {
     resp3: bool,
     /// The draws of this pass: one for each variable, and one for each turn that asks for its own.
     drawn: HashMap<(Variable, Option<u64>), usize>,
+    /// The texts of this pass, by their typical length.
+    texts: HashMap<usize, Vec<u8>>,
+    random: fastrand::Rng,
 }
 
-impl Compiler<'_> {
+impl<'a> Compiler<'a> {
+    fn new(space: &'a Space, ranges: [Range<u64>; 4], resp3: bool) -> Self {
+        let batch = Batch { draws: Draws { ranges, ..Draws::default() }, ..Batch::default() };
+        let random = fastrand::Rng::with_seed(space.seed);
+        Self { batch, space, resp3, drawn: HashMap::new(), texts: HashMap::new(), random }
+    }
+
+    /// Ends the batch. The next one keeps its numbers, because a pass may lie across the two.
+    fn cut(&mut self) -> Batch {
+        let Draws { kept, new, ranges } = &self.batch.draws;
+        let draws = Draws { kept: kept + new.len(), new: Vec::new(), ranges: ranges.clone() };
+        mem::replace(&mut self.batch, Batch { draws, ..Batch::default() })
+    }
+
     fn step(&mut self, words: &[Word<'_>]) -> Result<()> {
         let arrow = find_arrow(words)?;
         push_header(&mut self.batch.request.bytes, b'*', arrow);
@@ -335,14 +308,19 @@ impl Compiler<'_> {
     }
 
     fn placeholder(&mut self, name: &str, turn: u64, text: &mut Pattern) -> Result<()> {
+        if let Some(typical) = name.strip_prefix("text:") {
+            text.bytes.extend_from_slice(self.random_text(typical.parse()?));
+            return Ok(());
+        }
         let own_turn = name.ends_with('#').then_some(turn);
         match name.trim_end_matches('#') {
             "" => text.bytes.extend(digits(turn)),
             "key" => text.push_hole(self.draw(Variable::Key, own_turn)?, WIDTH),
             "item" => text.push_hole(self.draw(Variable::Item, own_turn)?, WIDTH),
             "serial" => text.push_hole(self.draw(Variable::Serial, own_turn)?, WIDTH),
+            "later" => text.push_hole(self.draw(Variable::Later, own_turn)?, WIDTH),
             "index" => {
-                let width = self.batch.ranges[Variable::Item as usize].start.to_string().len();
+                let width = self.batch.draws.ranges[Variable::Item as usize].start.to_string().len();
                 text.push_hole(self.draw(Variable::Item, own_turn)?, width);
             }
             "value" => {
@@ -357,11 +335,19 @@ impl Compiler<'_> {
         Ok(())
     }
 
+    fn random_text(&mut self, typical: usize) -> &[u8] {
+        self.texts.entry(typical).or_insert_with(|| {
+            let length = log_uniform(&mut self.random, typical.div_ceil(2)..=typical * 2);
+            iter::repeat_with(|| self.random.alphabetic() as u8).take(length).collect()
+        })
+    }
+
     fn draw(&mut self, variable: Variable, turn: Option<u64>) -> Result<usize> {
-        ensure!(!self.batch.ranges[variable as usize].is_empty(), "the data set has no such numbers");
+        let draws = &mut self.batch.draws;
+        ensure!(!draws.ranges[variable as usize].is_empty(), "the data set has no such numbers");
         Ok(*self.drawn.entry((variable, turn)).or_insert_with(|| {
-            self.batch.draws.push(variable);
-            self.batch.draws.len() - 1
+            draws.new.push(variable);
+            draws.kept + draws.new.len() - 1
         }))
     }
 }
