@@ -66,6 +66,12 @@ pub enum ProtocolError {
     LineTooLong,
     #[error("the binary protocol is not supported; set the client to the text or meta protocol")]
     BinaryMemcached,
+    /// A storage command does not tell where its data ends.
+    #[error("bad command line format")]
+    DataLength,
+    /// Its data does not end where it said.
+    #[error("bad data chunk")]
+    DataChunk,
 }
 
 /// What stands at the front of the input.

@@ -18,14 +18,13 @@ fn mixed_stream() -> (String, String) {
     [
         ("set a 5 0 4|x|y|".into(), "STORED|"),
         ("get a\n".into(), "VALUE a 5 4|x|y|END|"),
-        ("|GET a|ping|get|set a 0 0|".into(), "ERROR|ERROR|ERROR|ERROR|ERROR|"),
-        ("set a x 0 1|".into(), bad_line),
-        ("set a 0 0 -1|".into(), bad_line),
-        ("set a 4294967296 0 1|".into(), bad_line),
-        ("ms a|".into(), bad_line),
+        ("|GET a|ping|get|".into(), "ERROR|ERROR|ERROR|ERROR|"),
+        ("set a x 0 8|delete a|".into(), bad_line),
+        ("set a 4294967296 0 9|flush_all|".into(), bad_line),
+        ("add a 0 1e3 8 noreply|delete a|".into(), ""),
+        ("cas a 0 0 8 -1|delete a|".into(), bad_line),
         (format!("get a {long_key}|"), bad_line),
         (format!("set {long_key} 0 0 8|delete a|"), bad_line),
-        ("set a 0 0 1|xyz|".into(), "CLIENT_ERROR bad data chunk|ERROR|"),
         ("ms a 1 Y|x|".into(), "CLIENT_ERROR invalid flag|"),
         (format!("add a 0 0 1100|{large}|"), too_large),
         (format!("append a 0 0 1100 noreply|{large}|"), ""),
@@ -55,6 +54,36 @@ fn the_stream_stays_in_step_wherever_it_is_cut() {
     }
     client.expect(&reply);
     assert_eq!(client.exchange(""), "");
+}
+
+#[test]
+fn data_whose_end_is_in_doubt_ends_the_connection() {
+    let port = MemcachedPort::reserve();
+    let server = port.start("");
+    server.connect().ok("SET kept 1");
+    let bad_lines = [
+        "set a 0 0 -1",
+        "set a 0 0 9x",
+        "set a 0 0 4294967305",
+        "set  0 0 9",
+        "set a b 0 0 9",
+        "set a b c 0 0 9",
+        "cas a 0 0 9",
+        "SET a 0 0 9",
+        "ms a",
+        "ms a b 9",
+        "append a 0 0 x noreply",
+    ];
+    let bad_chunks = ["set a 0 0 1|abc", "set a 1 0 0 9|ab", "ms a 1|abc|", "set a 0 0 1 noreply|abc|"];
+    let requests = bad_lines.map(|line| (format!("{line}|"), "bad command line format"));
+    for (request, error) in
+        requests.into_iter().chain(bad_chunks.map(|start| (start.into(), "bad data chunk")))
+    {
+        let mut client = port.connect();
+        client.converse(&format!("{request}flush_all|"), &format!("CLIENT_ERROR {error}|"));
+        client.expect_close();
+        assert_eq!(server.connect().run("DBSIZE"), Reply::Int(1), "{request}");
+    }
 }
 
 #[test]

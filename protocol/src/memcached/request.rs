@@ -1,4 +1,7 @@
 //! Requests: a line of words, and after a storage command a block of data, which becomes the last argument.
+//!
+//! Data is never read as a command. A storage command that is refused has its data skipped, and one that leaves
+//! the end of its data in doubt ends the connection.
 
 use super::{BAD_LINE, MAX_KEY_BYTES, UNKNOWN};
 use crate::request::{Limits, Partial, ProtocolError};
@@ -78,6 +81,16 @@ impl Verb {
         matches!(self, Self::Get | Self::Gets | Self::Gat | Self::Gats)
     }
 
+    /// Which word of its line gives the length of its data.
+    #[inline(always)]
+    fn length_position(self) -> Option<usize> {
+        match self {
+            Self::Set | Self::Add | Self::Replace | Self::Append | Self::Prepend | Self::Cas => Some(4),
+            Self::MetaSet => Some(2),
+            _ => None,
+        }
+    }
+
     /// The fewest and the most words on its line, and whether `noreply` may end that.
     #[inline(always)]
     fn shape(self) -> (usize, usize, bool) {
@@ -150,6 +163,10 @@ pub fn parse_request<'a>(
 
     let words = &args[first..];
     let Some(verb) = verb.filter(|verb| (verb.shape().0..=verb.shape().1).contains(&words.len())) else {
+        let meant = words.first().and_then(|name| Verb::named(&name.to_ascii_lowercase()));
+        if meant.and_then(Verb::length_position).is_some() {
+            return Err(ProtocolError::DataLength);
+        }
         return Ok(Framed::Refused { error: UNKNOWN, noreply: false, len: line_len });
     };
     // A key may be called `noreply`.
@@ -159,29 +176,31 @@ pub fn parse_request<'a>(
     let keys = if verb.takes_many_keys() { &words[1..] } else { words.get(1..2).unwrap_or_default() };
     let has_long_key = line_len > MAX_KEY_BYTES && keys.iter().any(|key| key.len() > MAX_KEY_BYTES);
 
-    let data_len = match verb {
-        Verb::Set | Verb::Add | Verb::Replace | Verb::Append | Verb::Prepend => announced_len(words),
-        Verb::Cas => unsigned(words[5]).and(announced_len(words)),
-        Verb::MetaSet => words.get(2).and_then(|word| unsigned(word)),
-        _ if has_long_key => return refused(BAD_LINE, line_len),
-        _ => return Ok(Framed::Request { verb, noreply, len: line_len }),
+    let Some(length_position) = verb.length_position() else {
+        return if has_long_key {
+            refused(BAD_LINE, line_len)
+        } else {
+            Ok(Framed::Request { verb, noreply, len: line_len })
+        };
     };
-    let Some(data_len) = data_len.filter(|&len| len <= MAX_ANNOUNCED_BYTES) else {
-        return refused(BAD_LINE, line_len);
-    };
-    let len = line_len + data_len as usize + 2;
-    if has_long_key {
-        return refused(BAD_LINE, len);
-    }
-    if data_len as usize > limits.max_arg_bytes {
-        return Ok(Framed::Oversized { verb, noreply, len });
+    let data_len = words.get(length_position).and_then(|word| unsigned(word));
+    let data_len =
+        data_len.filter(|&len| len <= MAX_ANNOUNCED_BYTES).ok_or(ProtocolError::DataLength)? as usize;
+    let len = line_len + data_len + 2;
+    let is_sound = !has_long_key && (verb == Verb::MetaSet || has_sound_numbers(verb, words));
+    if !is_sound || data_len > limits.max_arg_bytes {
+        // A word too many may come of a space in the key, and then the length is some other number.
+        if verb != Verb::MetaSet && words.len() > verb.shape().0 && !noreply {
+            return Err(ProtocolError::DataLength);
+        }
+        return if is_sound { Ok(Framed::Oversized { verb, noreply, len }) } else { refused(BAD_LINE, len) };
     }
     match input.get(line_len..len) {
         Some([data @ .., b'\r', b'\n']) => {
             args.push(data);
             Ok(Framed::Request { verb, noreply, len })
         }
-        Some(_) => refused("CLIENT_ERROR bad data chunk", len),
+        Some(_) => Err(ProtocolError::DataChunk),
         None => {
             args.truncate(first);
             Ok(Framed::Partial(Partial::of_len(len)))
@@ -189,12 +208,12 @@ pub fn parse_request<'a>(
     }
 }
 
-/// The length on a storage command's line. It means nothing unless the flags and expiry before it are numbers.
+/// Whether the flags, the expiry and any CAS token of a storage command are in range.
 #[inline(always)]
-fn announced_len(words: &[&[u8]]) -> Option<u64> {
-    u32::try_from(unsigned(words[2])?).ok()?;
-    signed(words[3])?;
-    unsigned(words[4])
+fn has_sound_numbers(verb: Verb, words: &[&[u8]]) -> bool {
+    unsigned(words[2]).is_some_and(|flags| flags <= u32::MAX.into())
+        && signed(words[3]).is_some()
+        && (verb != Verb::Cas || unsigned(words[5]).is_some())
 }
 
 /// Appends the words of the first line, and returns its length if it is whole.
