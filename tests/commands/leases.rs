@@ -137,6 +137,33 @@ fn a_replica_serves_hits_and_gives_no_token() {
 }
 
 #[test]
+fn only_a_client_that_could_fill_a_key_is_chosen_to() {
+    transcript(
+        r#"
+        ACL SETUSER reader on >pw ~* +@read +getex
+        ACL SETUSER filler on >pw ~* +lease.get +lease.set
+        SET old v EX 10
+        N> ms stale 1|v|md stale I|        => HD|HD|
+        ACL SETUSER default >pw
+        r> AUTH reader pw
+        f> AUTH filler pw
+        R> set x 0 0 9|reader pw|          => STORED|
+        r> LEASE.GET k 9000000             => *[$-1, $-1]
+        r> LEASE.GET old 9000 REFRESH 60000 => *["v", $-1]
+        R> mg k N0 v|mg k N0 T0 v|         => EN|EN|
+        R> mg old R60 v|mg stale v|        => VA 1|v|VA 1 X|v|
+        f> LEASE.GET k 100                 => *[$-1, "..."]
+        N> mg old R60|mg stale|            => HD W|HD X W|
+        r> LEASE.GET k 9000 WAIT 0         =>
+        f> LEASE.GET k 100 WAIT 0          =>
+        @advance 101ms
+        r>                                 => *[$-1, $-1]
+        f>                                 => *[$-1, "..."]
+    "#,
+    );
+}
+
+#[test]
 fn bad_requests_take_no_lease() {
     transcript(
         r#"

@@ -50,7 +50,7 @@ fn get(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
         cx.reply.null();
         true
     };
-    if wants_refill && cx.lease_on(key.bytes).is_none() {
+    if wants_refill && cx.lease_on(key.bytes).is_none() && cx.may_fill(key.bytes) {
         let (token, deadline_ms) = (cx.store.new_token(), now_ms.saturating_add(lease_ms));
         cx.set_lease(key.bytes, Lease { token, deadline_ms, placeholder: None });
         cx.reply.bulk_int(token as i64);

@@ -8,7 +8,8 @@ use ahash::AHashMap;
 use slabline_storage::{Change, Event, Journal, Store, Tag};
 
 use super::sharded::Sharded;
-use super::{Context, Engine, Server};
+use super::{Context, Engine, Mode, Server};
+use crate::table::TABLE;
 
 /// Past this, the leases that would lapse first end early. That is safe: their holders' writes are refused.
 const MAX_MEMORY_BYTES: usize = 32 << 20;
@@ -100,6 +101,16 @@ impl Context<'_> {
     pub fn lease_on(&self, key: &[u8]) -> Option<Lease> {
         let lease = self.server.leases.by_db.get(&self.session.db)?.get(key)?;
         Some(*lease).filter(|lease| lease.deadline_ms >= self.store.now_ms())
+    }
+
+    /// Whether this client's user may store a value in the key. No other may be chosen to refill it, since those
+    /// who can would wait in vain.
+    pub fn may_fill(&self, key: &[u8]) -> bool {
+        let may_run =
+            |request: &[&[u8]]| TABLE.find(request[0]).is_some_and(|it| self.session.may_run(it, request));
+        !self.session.mode.contains(Mode::RESTRICTED)
+            || may_run(&[b"set", key, b""])
+            || (!self.session.speaks_memcached() && may_run(&[b"lease.set", key, b"0", b""]))
     }
 
     /// Takes the place of any other on the key.

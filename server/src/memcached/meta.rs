@@ -129,20 +129,22 @@ struct Reading<'a> {
     deadlines: Deadlines,
     now_ms: i64,
     idle_secs: u64,
+    /// False for a client that may not be chosen to refill the item.
+    may_win: bool,
 }
 
 impl Reading<'_> {
     /// Writes the reply for a hit, and returns what the item is to become.
     #[inline(always)]
     fn show(&self, reply: &mut Reply, old: State, value: Str<'_>) -> State {
-        let (&Self { meta, key, deadlines, now_ms, idle_secs }, tag) = (self, old.tag);
+        let (&Self { meta, key, deadlines, now_ms, idle_secs, may_win }, tag) = (self, old.tag);
         let deadline_at = |letter| deadlines.apply(old.deadline_ms, meta, letter);
         let is_due = meta.refill_before.is_some_and(|expiry| {
             deadline_at(Some(b'R'))
                 .zip(item::time_ms(expiry, now_ms))
                 .is_some_and(|(ms, limit_ms)| ms < limit_ms)
         });
-        let wins = !tag.is_claimed && (tag.is_stale || is_due || deadlines.by_creation.is_some());
+        let wins = may_win && !tag.is_claimed && (tag.is_stale || is_due || deadlines.by_creation.is_some());
         let sends_value = meta.has(b'v') && !meta.compared_cas.is_some_and(|cas| old.has_cas(cas));
         if sends_value {
             reply.number_after(b"VA ", old.len as u64)
@@ -190,6 +192,7 @@ pub fn get(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
         deadlines: Deadlines::new(cx, key, &meta, false),
         now_ms: cx.store.now_ms(),
         idle_secs: if meta.has(b'l') { idle_secs(cx, key) } else { 0 },
+        may_win: cx.may_fill(key.bytes),
     };
     cx.store.count_lookups_as_use(!meta.has(b'u'));
     let hit = item::read(
@@ -209,7 +212,7 @@ pub fn get(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     if hit.is_some() {
         return Ok(());
     }
-    if meta.expiry_if_created.is_some() && !cx.store.contains(key) {
+    if meta.expiry_if_created.is_some() && reading.may_win && !cx.store.contains(key) {
         create_placeholder(cx, reading);
     } else if !meta.has(b'q') {
         write_status(cx.reply, b"EN", &meta, key)?;
