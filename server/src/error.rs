@@ -45,6 +45,17 @@ impl Error {
         Self::new(format!("ERR wrong number of arguments for '{command}' command"))
     }
 
+    /// For the server log under `hide-user-data-from-log`. Any text that is not fixed may quote a key or a value.
+    pub fn without_user_data(&self) -> Self {
+        match &self.0 {
+            Cow::Borrowed(_) => self.clone(),
+            Cow::Owned(text) if text.starts_with(b"ERR unknown command") => {
+                Self::new(without_arguments(text))
+            }
+            Cow::Owned(_) => Self::new([self.code(), b" (redacted)"].concat()),
+        }
+    }
+
     pub fn text(&self) -> &[u8] {
         &self.0
     }
@@ -53,6 +64,11 @@ impl Error {
     pub fn code(&self) -> &[u8] {
         self.0.split(|&byte| byte == b' ').next().unwrap_or_default()
     }
+}
+
+/// Leaves out the arguments that the error for an unknown command quotes.
+pub fn without_arguments(text: &[u8]) -> &[u8] {
+    &text[..memchr::memmem::find(text, b", with args").unwrap_or(text.len())]
 }
 
 impl From<WrongType> for Error {

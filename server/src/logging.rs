@@ -70,6 +70,7 @@ pub fn start(config: &Config) -> io::Result<()> {
 /// Applies what `CONFIG SET` can change.
 pub fn configure(config: &Config) {
     log::set_max_level(config.loglevel.into());
+    slabline_persistence::rdb::hide_keys_in_errors(config.hides_user_data);
     *LAYOUT.lock().unwrap_or_else(PoisonError::into_inner) = (config.log_format, config.log_timestamps);
 }
 

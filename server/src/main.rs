@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use slabline::config::{Config, Invocation, USAGE};
 use slabline::net::EventLoop;
-use slabline::process::{Pidfile, Supervisor};
+use slabline::process::{Pidfile, Supervisor, take_arguments};
 use slabline::{REDIS_VERSION, VERSION, logging, system};
 
 fn main() -> ExitCode {
@@ -19,7 +19,7 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<(), Box<dyn Error>> {
-    match Invocation::parse(std::env::args_os().skip(1))? {
+    match Invocation::parse(take_arguments().into_iter())? {
         Invocation::Help => print!("{USAGE}"),
         Invocation::Version => println!("Slabline {VERSION} (Redis {REDIS_VERSION})"),
         Invocation::Check(check) => check.run()?,

@@ -45,3 +45,14 @@ fn passwords_stay_out_even_when_the_request_is_malformed() {
         assert_eq!(words.join(" ").replace("(redacted)", "*"), logged);
     }
 }
+
+#[test]
+fn the_config_bounds_what_an_entry_keeps() {
+    transcript(
+        r#"
+        CONFIG SET slowlog-log-slower-than 0 slowlog-entry-max-argc 3 slowlog-entry-max-string-len 4
+        MSET private value other value
+        SLOWLOG GET 1 => ...*["MSET", "priv... (3 more bytes)", "... (3 more arguments)"]...
+    "#,
+    );
+}

@@ -61,3 +61,17 @@ fn every_command_and_subcommand_of_redis_7_4_is_there() {
     names.retain(|name| !ours.items().contains(&Reply::bulk(name)));
     assert!(names.is_empty(), "{names:?} are missing");
 }
+
+#[test]
+fn acl_rules_may_name_every_command_and_category_of_the_peers() {
+    let slabline = Server::start("");
+    let mut ours = slabline.connect();
+    for peer in ["redis-server", "valkey-server"].map(|name| Launch::peer(name).start()) {
+        for (listing, mark) in [("COMMAND LIST", ""), ("ACL CAT", "@")] {
+            for name in peer.connect().run(listing).items().iter().map(Reply::text) {
+                ours.ok(&format!("ACL SETUSER app +{mark}{name} -{mark}{name}"));
+            }
+        }
+        ours.ok(&peer.connect().run("ACL LIST").items()[0].text().replacen("user", "ACL SETUSER", 1));
+    }
+}

@@ -25,6 +25,7 @@ mod requests;
 #[cfg(target_os = "linux")]
 mod resources;
 mod scripts;
+mod secrets;
 #[cfg(target_os = "linux")]
 mod slow_readers;
 mod slowlog;

@@ -230,3 +230,28 @@ fn the_level_and_layout_change_at_once_and_an_event_is_one_line() {
     assert!(json["timestamp"].as_str().unwrap().parse::<u64>().is_ok(), "{json}");
     assert_eq!(logged("loglevel nothing"), "");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_oom_score_follows_the_role() {
+    let score =
+        |id| fs::read_to_string(format!("/proc/{id}/oom_score_adj")).unwrap().trim().parse::<i32>().unwrap();
+    // Only a privileged process may go below the score that it inherited.
+    let inherited = score(std::process::id());
+    let (server, primary) = (
+        Launch::slabline().config("oom-score-adj yes\noom-score-adj-values 1 2 3").start(),
+        Launch::slabline().start(),
+    );
+    assert_eq!(score(server.id()), (inherited + 1).min(1000));
+    server.follow(primary.port());
+    assert_eq!(score(server.id()), (inherited + 2).min(1000));
+    server.connect().call(&[
+        "CONFIG",
+        "SET",
+        "oom-score-adj",
+        "absolute",
+        "oom-score-adj-values",
+        "0 2000 0",
+    ]);
+    assert_eq!(score(server.id()), 1000);
+}

@@ -1,3 +1,4 @@
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, io};
 
 /// Why an RDB file or `DUMP` payload cannot be read.
@@ -38,11 +39,18 @@ impl Error {
     }
 }
 
+static HIDES_KEYS: AtomicBool = AtomicBool::new(false);
+
+/// Whether the text of an error leaves its key out. Like the log that such texts go to, this is one for the process.
+pub fn hide_keys_in_errors(hides: bool) {
+    HIDES_KEYS.store(hides, Ordering::Relaxed);
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN_KEY_BYTES: usize = 200;
         write!(out, "offset {}", self.offset)?;
-        if let Some(key) = &self.key {
+        if let Some(key) = self.key.as_ref().filter(|_| !HIDES_KEYS.load(Ordering::Relaxed)) {
             let shown = &key[..key.len().min(SHOWN_KEY_BYTES)];
             let more = if shown.len() < key.len() { "..." } else { "" };
             write!(out, ", key \"{}{more}\"", shown.escape_ascii())?;

@@ -15,7 +15,7 @@ mod reader;
 pub mod stream;
 mod writer;
 
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, hide_keys_in_errors};
 pub use reader::{Entry, Reader, Record, Value};
 pub use writer::{Shape, Version, Writer};
 

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::rules::{SYNTAX, is_word};
 use crate::table::flags::{NO_AUTH, category};
-use crate::table::{Command, TABLE};
+use crate::table::{Command, TABLE, absent};
 
 const UNKNOWN: &str = "Unknown command or category name in ACL";
 
@@ -50,10 +50,11 @@ impl Commands {
             return Ok(());
         }
         if let Some(name) = name.strip_prefix(b"@") {
-            let category = category::named(name).ok_or(UNKNOWN)?;
+            let category = category::named(name).or(absent::is_category(name).then_some(0)).ok_or(UNKNOWN)?;
             self.set(TABLE.all().filter(|command| command.categories & category != 0), allows);
-        } else if let Some(command) = TABLE.named(&name) {
-            self.set(std::iter::once(command).chain(command.subcommands), allows);
+        } else if TABLE.named(&name).is_some() || absent::is_command(&name) {
+            let command = TABLE.named(&name).into_iter();
+            self.set(command.flat_map(|command| std::iter::once(command).chain(command.subcommands)), allows);
             self.rules
                 .retain(|rule, _| !rule.strip_prefix(&*name).is_some_and(|rest| rest.starts_with(b"|")));
         } else if allows {

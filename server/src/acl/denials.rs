@@ -15,11 +15,13 @@ pub enum Reason {
     Command,
     Key,
     Channel,
+    /// A certificate named no user that is on.
+    Certificate,
 }
 
 impl Reason {
     pub fn name(self) -> &'static str {
-        ["auth", "command", "key", "channel"][self as usize]
+        ["auth", "command", "key", "channel", "tls-cert"][self as usize]
     }
 }
 

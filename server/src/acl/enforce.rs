@@ -6,8 +6,9 @@ use super::denials::{Incident, Reason, kept};
 use super::patterns::Access;
 use super::selector::Denial;
 use super::{User, Users};
-use crate::commands::describe_client;
-use crate::engine::{Context, Mode, Server, Session, Topic};
+use crate::commands::{describe_client, describe_waiting_client};
+use crate::config::UserField;
+use crate::engine::{Client, Context, Mode, Server, Session, Topic};
 use crate::error::{Error, Outcome};
 use crate::table::Command;
 
@@ -167,14 +168,8 @@ impl Context<'_> {
             Route::Script => "lua",
         };
         let incident = Incident { reason, context, object: kept(object), user: kept(user) };
-        let (client, server) = (describe_client(self), &mut *self.server);
-        server.stats.denials[reason as usize] += 1;
-        server.denials.record(
-            incident,
-            client.trim_ascii_end(),
-            server.now_ms(),
-            server.config.acllog_max_len,
-        );
+        let client = describe_client(self);
+        self.server.note_denial(incident, &client);
     }
 
     /// Brings all clients under the config's users, after those have changed.
@@ -196,6 +191,27 @@ impl Context<'_> {
 }
 
 impl Server {
+    /// Follows `tls-auth-clients-user`, once a handshake is done. A client that it does not log in stays as it was.
+    #[cold]
+    pub fn log_in_by_certificate(&mut self, client: &mut Client, name: &[u8]) {
+        if self.config.tls.user_field == UserField::Off || name.is_empty() {
+            return;
+        }
+        if let Some(user) = self.config.users.certified(name) {
+            client.session.set_user(user.clone());
+            client.session.mode -= Mode::UNAUTHENTICATED;
+        } else {
+            let (reason, object) = (Reason::Certificate, kept(b""));
+            let incident = Incident { reason, context: "toplevel", object, user: kept(name) };
+            self.note_denial(incident, &describe_waiting_client(client, self));
+        }
+    }
+
+    fn note_denial(&mut self, incident: Incident, client: &[u8]) {
+        self.stats.denials[incident.reason as usize] += 1;
+        self.denials.record(incident, client.trim_ascii_end(), self.now_ms(), self.config.acllog_max_len);
+    }
+
     fn has_outdated_user(&self, session: &Session) -> bool {
         let is_current =
             |user| self.config.users.get(session.user_name()).is_some_and(|it| Arc::ptr_eq(it, user));

@@ -53,6 +53,8 @@ impl Selector {
             (b"resetkeys", _) => self.keys = Patterns::new(false),
             (b"allchannels" | b"&*", _) => self.channels = Patterns::new(true),
             (b"resetchannels", _) => self.channels = Patterns::new(false),
+            // Valkey writes this for every user. Its rules that take databases away are refused.
+            (b"alldbs", _) => {}
             (b"allcommands", _) => self.commands = Commands::new(true),
             (b"nocommands", _) => self.commands = Commands::new(false),
             (_, [b'~', pattern @ ..]) => self.keys.add(pattern, Access::all(), AFTER_ALL_KEYS)?,

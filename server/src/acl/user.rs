@@ -211,6 +211,11 @@ impl Users {
         self.insert(user);
     }
 
+    /// For a client whose certificate stands in for a password.
+    pub fn certified(&self, name: &[u8]) -> Option<&Arc<User>> {
+        self.get(name).filter(|user| user.is_enabled)
+    }
+
     /// Hashes have one length and all are compared, so the time tells nothing of the right password.
     pub fn authenticate(&self, name: &[u8], password: &[u8]) -> Option<&Arc<User>> {
         let given = hash_of(password);

@@ -2,15 +2,13 @@
 //!
 //! A write is logged as it came. The defaults and the layout are fixed, so it replays to the same bits.
 
-use std::sync::LazyLock;
-
 use slabline_protocol::Reply;
 use slabline_storage::{Filter, FilterSpec, Member, Store, parse_int};
 
 use super::prelude::*;
 use crate::decimal::parse_double;
 use crate::engine::Mode;
-use crate::system::physical_memory_bytes;
+use crate::system::usable_memory_bytes;
 
 const LOOKED_UP: &[KeySpec] = &[key(1, RO | ACCESS)];
 const ADDED_TO: &[KeySpec] = &[key(1, RW | ACCESS | INSERT)];
@@ -59,12 +57,11 @@ const BAD_HEADER: Error = Error::fixed(
 
 /// Whether a filter may take `bytes` of memory, of which it already has `held_bytes`.
 pub(super) fn fits(store: &Store, bytes: usize, held_bytes: usize) -> Outcome {
-    static MACHINE_BYTES: LazyLock<usize> = LazyLock::new(physical_memory_bytes);
     if bytes > store.settings().memory_limit_bytes || !store.could_make_room(bytes.saturating_sub(held_bytes))
     {
         return Err(Error::OUT_OF_MEMORY);
     }
-    if bytes > *MACHINE_BYTES { Err(TOO_LARGE) } else { Ok(()) }
+    if bytes > usable_memory_bytes() { Err(TOO_LARGE) } else { Ok(()) }
 }
 
 /// What the log holds has been admitted once, perhaps under other limits.

@@ -12,7 +12,7 @@ use super::prelude::*;
 use super::server::ON_ALL_NODES;
 use super::tracking::redirect_id;
 use crate::args::{Keyword, int};
-use crate::engine::{Gates, Mode, Scope, Server, Session, Topic};
+use crate::engine::{Client, Gates, Mode, Scope, Server, Session, Topic};
 
 pub const CLIENT: u32 = NO_SCRIPT | ANY_TIME;
 
@@ -196,19 +196,22 @@ impl<'a> View<'a> {
         }
     }
 
-    /// In no order, and without those that are killed but have not had their last turn.
-    fn all(cx: &'a Context<'_>) -> impl Iterator<Item = Self> {
-        let others = cx.server.clients.iter().filter(|client| !client.session.mode.contains(Mode::KILLED));
-        let others = others.map(|client| Self {
+    fn waiting(client: &'a Client, server: &'a Server) -> Self {
+        Self {
             session: &client.session,
             reply: &client.reply,
             input_len: client.input.len(),
             input_memory_bytes: client.input.memory_bytes(),
             output_memory_bytes: client.reply.memory_bytes()
-                + cx.server.replication.unsent_bytes(client.session.key),
-            server: cx.server,
-        });
-        others.chain([Self::running(cx)])
+                + server.replication.unsent_bytes(client.session.key),
+            server,
+        }
+    }
+
+    /// In no order, and without those that are killed but have not had their last turn.
+    fn all(cx: &'a Context<'_>) -> impl Iterator<Item = Self> {
+        let others = cx.server.clients.iter().filter(|client| !client.session.mode.contains(Mode::KILLED));
+        others.map(|client| Self::waiting(client, cx.server)).chain([Self::running(cx)])
     }
 
     fn kind(&self) -> Kind {
@@ -294,6 +297,12 @@ impl<'a> View<'a> {
 pub fn describe_running(cx: &Context<'_>) -> Vec<u8> {
     let mut line = Vec::new();
     View::running(cx).describe(&mut line);
+    line
+}
+
+pub fn describe_waiting(client: &Client, server: &Server) -> Vec<u8> {
+    let mut line = Vec::new();
+    View::waiting(client, server).describe(&mut line);
     line
 }
 

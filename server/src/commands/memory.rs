@@ -51,7 +51,7 @@ fn stats(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         ("replication.backlog", memory.backlog_bytes),
         ("clients.slaves", memory.replica_bytes),
         ("clients.normal", memory.client_bytes),
-        ("aof.buffer", 0),
+        ("aof.buffer", cx.server.durability.log().map_or(0, |log| log.backlog_bytes() as usize)),
         ("overhead.total", memory.overhead_bytes()),
         ("keys.count", memory.keys),
         ("keys.bytes-per-key", cx.store.memory_bytes().checked_div(memory.keys).unwrap_or(0)),

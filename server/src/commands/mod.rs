@@ -58,7 +58,7 @@ mod topkeys;
 mod tracking;
 mod transaction;
 
-pub use client::describe_running as describe_client;
+pub use client::{describe_running as describe_client, describe_waiting as describe_waiting_client};
 pub use config::reset_stats;
 pub use database::parse_index as parse_db_index;
 pub use deadline::{Fate, TimeUnit};

@@ -15,6 +15,7 @@ use super::syntax::Syntax;
 use super::values::{as_path, os_message};
 use crate::acl::Declarations;
 use crate::glob;
+use crate::table::absent;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_INCLUDE_DEPTH: usize = 64;
@@ -134,6 +135,7 @@ impl Loader {
         match (directive.name(), &words[..]) {
             ("include", _) => return self.include(as_path(&value)),
             ("user" | "rename-command", []) => return Ok(()),
+            ("rename-command", [name, _]) if absent::is_command(&name.to_ascii_lowercase()) => return Ok(()),
             ("rename-command", [name, new_name]) => {
                 return Ok(self.config.commands.to_mut().rename(name, new_name)?);
             }

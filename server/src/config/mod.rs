@@ -29,12 +29,12 @@ use slabline_storage::{EvictionPolicy, KeyRules};
 pub use access::{is_directive, is_sensitive, set_failure};
 pub use invocation::{Invocation, USAGE};
 pub use load::{ConfigError, Loader};
-pub(crate) use load::{check_encoding, lines, read_text, without_byte_order_mark};
-pub use process::{LogFormat, LogLevel, LogTimestamps, Supervised, SyslogFacility};
+pub(crate) use load::{check_encoding, leading_name, lines, read_text, without_byte_order_mark};
+pub use process::{LogFormat, LogLevel, LogTimestamps, OomScore, Supervised, SyslogFacility};
 pub use replication::{Address, ReplicationConfig};
 pub(crate) use rewrite::replace_file;
 pub use syntax::size as parse_size;
-pub use tls::TlsConfig;
+pub use tls::{TlsConfig, UserField};
 pub use values::{
     AppendFsync, BindAddress, ChannelDefault, ClientCertificates, ClientMemory, Exposure, OutputLimit,
     OutputLimits, SavePoint,
@@ -56,6 +56,7 @@ pub struct Config {
     pub unixsocketperm: u32,
     pub unixsocketgroup: Vec<u8>,
     pub bind_source_addr: Vec<u8>,
+    pub socket_mark: u32,
     pub tcp_backlog: u32,
     pub tcp_keepalive_secs: u32,
     pub timeout_secs: u32,
@@ -82,13 +83,19 @@ pub struct Config {
     pub loglevel: LogLevel,
     pub log_format: LogFormat,
     pub log_timestamps: LogTimestamps,
+    pub hides_user_data: bool,
     pub syslog_enabled: bool,
     pub syslog_ident: Vec<u8>,
     pub syslog_facility: SyslogFacility,
     pub daemonize: bool,
     pub supervised: Supervised,
+    pub oom_score: OomScore,
+    /// For a primary, a replica, and the forks that only Redis has.
+    pub oom_score_values: [i32; 3],
     pub slowlog_log_slower_than_us: i64,
     pub slowlog_max_len: usize,
+    pub slowlog_max_args: usize,
+    pub slowlog_max_arg_bytes: usize,
     /// A letter for each class of events.
     pub notify_keyspace_events: Vec<u8>,
     pub latency_monitor_threshold_ms: u64,
@@ -161,6 +168,7 @@ impl Default for Config {
             unixsocketperm: 0,
             unixsocketgroup: Vec::new(),
             bind_source_addr: Vec::new(),
+            socket_mark: 0,
             tcp_backlog: 511,
             tcp_keepalive_secs: 300,
             timeout_secs: 0,
@@ -184,13 +192,18 @@ impl Default for Config {
             loglevel: LogLevel::Notice,
             log_format: LogFormat::Plain,
             log_timestamps: LogTimestamps::Legacy,
+            hides_user_data: false,
             syslog_enabled: false,
             syslog_ident: "redis".into(),
             syslog_facility: SyslogFacility::Local0,
             daemonize: false,
             supervised: Supervised::No,
+            oom_score: OomScore::Unchanged,
+            oom_score_values: [0, 200, 800],
             slowlog_log_slower_than_us: 10_000,
             slowlog_max_len: 128,
+            slowlog_max_args: 32,
+            slowlog_max_arg_bytes: 128,
             notify_keyspace_events: Vec::new(),
             latency_monitor_threshold_ms: 0,
             latency_tracking: true,
@@ -267,6 +280,11 @@ impl Config {
             ClientMemory::Percent(percent) => (u128::from(self.maxmemory) * u128::from(percent) / 100) as u64,
         };
         (bytes > 0).then_some(bytes)
+    }
+
+    /// The budget when none is set. It has room for the largest request, if the memory has.
+    pub fn default_client_memory_budget(&self, memory_bytes: usize) -> usize {
+        self.client_query_buffer_limit.saturating_mul(2).clamp(memory_bytes / 4, memory_bytes / 2)
     }
 
     /// Whether a new user or selector starts with every channel.

@@ -1,6 +1,7 @@
-//! The choices for the log and the service manager.
+//! The choices for the log, the service manager and the OOM killer.
 
-use super::values::{Choice, choices};
+use super::syntax::{integer, join, words};
+use super::values::{Choice, Value, choices};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LogLevel {
@@ -73,3 +74,32 @@ pub enum Supervised {
 }
 
 choices!(Supervised: "upstart" => Upstart, "systemd" => Systemd, "auto" => Auto, "no" => No);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OomScore {
+    Unchanged,
+    /// To the score that the process started with.
+    Relative,
+    Absolute,
+}
+
+impl Choice for OomScore {
+    const NAMES: &[&str] = &["no", "yes", "relative", "absolute"];
+    const VALUES: &[Self] = &[Self::Unchanged, Self::Relative, Self::Relative, Self::Absolute];
+
+    fn name(self) -> &'static str {
+        ["no", "yes", "absolute"][self as usize]
+    }
+}
+
+impl Value for [i32; 3] {
+    fn text(&self) -> Vec<u8> {
+        join(self).into()
+    }
+
+    fn assign(&mut self, text: &[u8]) -> Result<(), String> {
+        let numbers: Vec<_> = words(text).into_iter().filter_map(integer).collect();
+        *self = numbers.try_into().or(Err("wrong number of arguments"))?;
+        Ok(())
+    }
+}

@@ -9,11 +9,12 @@ use slabline_storage::EvictionPolicy;
 use super::directive::Slot::{self, Kept};
 use super::directive::{Directive, Status, Traits};
 use super::key_rules::KEY_RULES;
-use super::process::{LogFormat, LogLevel, LogTimestamps, Supervised, SyslogFacility};
+use super::process::{LogFormat, LogLevel, LogTimestamps, OomScore, Supervised, SyslogFacility};
 use super::syntax::Syntax::{self, Integer, OneOf, Size, Text, Word, Words, YesNo};
 use super::syntax::{
     any_of, file_name, keyspace_events, oom_scores, percentiles, shutdown_options, unchecked,
 };
+use super::tls::UserField;
 use super::values::{
     AppendFsync, ChannelDefault, Choice, ClientCertificates, DIR, Exposure, REQUIREPASS, SOCKET_PERMISSIONS,
     SyncLoad, Value,
@@ -94,7 +95,8 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("unixsocketgroup", Text, field!(unixsocketgroup), "The name of the group that owns the Unix socket.")
         .with(IMMUTABLE).with(HIDDEN),
     working("bind-source-addr", Text, field!(bind_source_addr), "The local address of outgoing connections."),
-    coming("socket-mark-id", Integer(0, u32::MAX as i64), ZERO, "A firewall mark for the listeners.").with(IMMUTABLE),
+    working("socket-mark-id", Integer(0, u32::MAX as i64), field!(socket_mark),
+        "A firewall mark for the listeners and their connections. It needs Linux, and CAP_NET_ADMIN.").with(IMMUTABLE),
 ]),
 ("Security", &[
     working("protected-mode", YesNo, field!(protected_mode),
@@ -108,13 +110,14 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("user", LIST, EMPTY, "A user: a name, then ACL rules. Each user has one line.").with(FILE_ONLY).with(SENSITIVE),
     working("aclfile", Text, field!(aclfile), "A file of user lines, for ACL LOAD and ACL SAVE. The config may then have none.")
         .with(IMMUTABLE),
-    working("rename-command", LIST, EMPTY, "A command, then its new name, or \"\" to remove it.").with(FILE_ONLY),
+    working("rename-command", LIST, EMPTY, "A command, then its new name, or \"\" to remove it.").with(FILE_ONLY)
+        .with(SENSITIVE),
     working("acl-pubsub-default", OneOf(ChannelDefault::NAMES), field!(acl_pubsub_default),
         "Whether a new user starts with every channel or none."),
     working("acllog-max-len", LONG, field!(acllog_max_len), "How many entries ACL LOG keeps."),
-    inert("hide-user-data-from-log", YesNo, NO,
-        "Redis keeps keys and values out of its reports. Slabline logs them only to say where a file is damaged, \
-         or when a script or DEBUG LOG asks."),
+    working("hide-user-data-from-log", YesNo, field!(hides_user_data),
+        "Keep keys and values out of the server log, which otherwise quotes them to say where a file is damaged or \
+         which replicated command failed. Scripts and DEBUG LOG can still log anything."),
 ]),
 ("Process and log", &[
     working("include", Text, EMPTY,
@@ -143,6 +146,10 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("shutdown-on-sigint", Words(shutdown_options), field!(shutdown_on_sigint), "The options of SHUTDOWN for SIGINT."),
     working("shutdown-on-sigterm", Words(shutdown_options), field!(shutdown_on_sigterm), "The options of SHUTDOWN for SIGTERM."),
     working("shutdown-timeout", INT, field!(replication.shutdown_timeout_secs), "Seconds that a shutdown waits for replicas to catch up."),
+    working("oom-score-adj", OneOf(OomScore::NAMES), field!(oom_score),
+        "Rank the server for Linux's OOM killer: relative to the score that it started with (or yes), or absolute."),
+    working("oom-score-adj-values", Words(oom_scores), field!(oom_score_values),
+        "The ranks of a primary and of a replica. The third is for Redis's forks."),
     coming("locale-collate", Text, EMPTY, "The locale by which SORT and scripts compare text."),
     coming("availability-zone", Text, EMPTY, "A zone name for clients that prefer near servers.").with(HIDDEN),
 ]),
@@ -150,8 +157,8 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("maxclients", Integer(1, u32::MAX as i64), field!(maxclients), "Connections beyond this many are refused."),
     working("maxmemory-clients", Text, field!(maxmemory_clients),
         "The most that all clients' buffers may hold before the largest are disconnected: a size, or a \
-         share of maxmemory such as 10%. 0 means a quarter of the machine's memory, and at least twice \
-         client-query-buffer-limit."),
+         share of maxmemory such as 10%. 0 means twice client-query-buffer-limit, but from a quarter to half of \
+         the machine's memory, or of its cgroup's limit."),
     working("proto-max-bulk-len", MEGABYTE_OR_MORE, field!(proto_max_bulk_len), "The longest argument or string."),
     working("client-query-buffer-limit", MEGABYTE_OR_MORE, field!(client_query_buffer_limit),
         "A client with more unprocessed input than this is disconnected."),
@@ -195,8 +202,8 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
         "Microseconds from which a command enters SLOWLOG. 0 records all and -1 none."),
     working("slowlog-max-len commandlog-slow-execution-max-len", LONG, field!(slowlog_max_len),
         "How many entries SLOWLOG keeps."),
-    coming("slowlog-entry-max-argc", Integer(2, INT_MAX), Kept("32"), "How many arguments a SLOWLOG entry keeps."),
-    coming("slowlog-entry-max-string-len", POSITIVE_LONG, Kept("128"), "How many bytes of each argument it keeps."),
+    working("slowlog-entry-max-argc", Integer(2, INT_MAX), field!(slowlog_max_args), "How many arguments a SLOWLOG entry keeps."),
+    working("slowlog-entry-max-string-len", POSITIVE_LONG, field!(slowlog_max_arg_bytes), "How many bytes of each argument it keeps."),
     working("latency-monitor-threshold", LONG, field!(latency_monitor_threshold_ms),
         "Milliseconds from which LATENCY records an event; 0 for never."),
     working("latency-tracking", YesNo, field!(latency_tracking), "Keep a latency histogram for each command."),
@@ -289,7 +296,7 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     inert("rdb-del-sync-files", YesNo, NO, "Redis deletes a full sync's file when persistence is off."),
     inert("propagation-error-behavior", OneOf(&["ignore", "panic", "panic-on-replicas"]), Kept("ignore"),
         "What Redis does when a replicated or logged command fails. Slabline always stops the link, or the start."),
-    coming("import-mode", YesNo, NO, "Pause expiry and eviction while a tool copies data in.").with(HIDDEN),
+    refused("import-mode", YesNo, NO, "Pause expiry and eviction while a tool copies data in.").with(HIDDEN),
 ]),
 ("memcached", &[
     working("memcached-port", PORT, field!(memcached_port),
@@ -308,9 +315,11 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("tls-client-key-file", Text, tls!(client_key_file), "The private key for outgoing connections."),
     working("tls-client-key-file-pass", Text, tls!(client_key_file_pass), "The passphrase of that key.").with(SENSITIVE),
     working("tls-ca-cert-file", Text, tls!(ca_cert_file), "A file of the authorities to trust."),
-    working("tls-ca-cert-dir", Text, tls!(ca_cert_dir), "A folder of the authorities to trust."),
+    working("tls-ca-cert-dir", Text, tls!(ca_cert_dir), 
+        "A folder of the authorities to trust, under the names that 'openssl rehash' gives them."),
     working("tls-auth-clients", OneOf(ClientCertificates::NAMES), tls!(auth_clients), "Whether clients must show a certificate."),
-    coming("tls-auth-clients-user", OneOf(&["CN", "off"]), Kept("off"), "The certificate field that names a client's user."),
+    working("tls-auth-clients-user", OneOf(UserField::NAMES), field!(tls.user_field),
+        "With CN, a client starts as the user that its certificate's common name gives."),
     working("tls-protocols", Text, tls!(protocols), "The TLS versions to allow."),
     working("tls-ciphers", Text, tls!(ciphers), "The ciphers to allow up to TLS 1.2."),
     working("tls-ciphersuites", Text, tls!(ciphersuites), "The ciphers to allow in TLS 1.3."),
@@ -318,8 +327,9 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     inert("tls-dh-params-file", Text, EMPTY, "Parameters for finite-field Diffie-Hellman."),
     working("tls-session-caching", YesNo, tls!(session_caching), "Let clients resume sessions."),
     working("tls-session-cache-size", INT, tls!(session_cache_size), "How many sessions to remember, up to 262144; 0 means that many."),
-    inert("tls-session-cache-timeout", INT, Kept("300"), "Seconds to remember a session."),
-    coming("tls-auto-reload-interval", INT, ZERO, "Seconds between checks for new certificates.").with(HIDDEN),
+    working("tls-session-cache-timeout", INT, tls!(session_timeout_secs), "Seconds for which a session can be resumed; 0 means 7200."),
+    working("tls-auto-reload-interval", INT, field!(tls.auto_reload_secs),
+        "Seconds after which the TLS files are read again; 0 for never.").with(HIDDEN),
 ]),
 ("Cluster, Sentinel, modules and RDMA", &[
     refused("cluster-enabled", YesNo, NO, "Run as a node of a cluster.").with(IMMUTABLE),
@@ -407,8 +417,6 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     inert("active-defrag-max-scan-fields", POSITIVE_LONG, Kept("1000"), "The largest collection defragmented in one step."),
     inert("jemalloc-bg-thread", YesNo, YES, "Redis's allocator returns memory from a thread."),
     inert("disable-thp", YesNo, YES, "Redis turns huge pages off, to keep forks cheap.").with(IMMUTABLE),
-    inert("oom-score-adj", OneOf(&["no", "yes", "relative", "absolute"]), NO, "Redis ranks its processes for the OOM killer."),
-    inert("oom-score-adj-values", Words(oom_scores), Kept("0 200 800"), "The ranks of a primary, a replica and a fork."),
     inert("server-cpulist server_cpulist", Text, EMPTY, "The CPUs for Redis's main and socket threads.").with(IMMUTABLE),
     inert("bio-cpulist bio_cpulist", Text, EMPTY, "The CPUs for Redis's background threads.").with(IMMUTABLE),
     inert("aof-rewrite-cpulist aof_rewrite_cpulist", Text, EMPTY, "The CPUs for Redis's rewrite fork.").with(IMMUTABLE),
@@ -421,7 +429,7 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     inert("array-sparse-kmin", Integer(0, 256), Kept("5"), "The elements below which a slice turns sparse."),
     inert("vset-force-single-threaded-execution", YesNo, NO, "Redis searches vector sets on its main thread."),
     inert("always-show-logo", YesNo, NO, "Redis draws its logo in log files too.").with(IMMUTABLE),
-    inert("set-proc-title", YesNo, YES, "Redis changes its title in ps.").with(IMMUTABLE),
+    inert("set-proc-title", YesNo, YES, "Redis changes its title in ps. Slabline always hides the secrets there.").with(IMMUTABLE),
     inert("proc-title-template", Text, Kept("{title} {listen-addr} {server-mode}"), "Redis's title in ps."),
     inert("ignore-warnings", Text, EMPTY, "Kernel faults despite which Redis starts."),
     inert("extended-redis-compatibility", YesNo, NO, "Valkey calls itself Redis.").with(HIDDEN),

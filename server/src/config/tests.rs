@@ -155,13 +155,30 @@ fn utf16_is_named_as_the_cause() {
 fn features_that_are_unsafe_to_ignore_are_refused() {
     #[rustfmt::skip]
     let lines = [
-        "tls-cluster yes", "cluster-enabled yes", "loadmodule x.so",
+        "tls-cluster yes", "cluster-enabled yes", "loadmodule x.so", "import-mode yes",
     ];
     for line in lines {
         assert!(load(line).err().unwrap().ends_with("not safe to ignore"), "{line}");
     }
     let config = load("tls-port 0\nreplicaof no one\ncluster-enabled no").unwrap();
     assert!(set(&config, &[("tls-cluster", "yes")]).err().unwrap().ends_with("not safe to ignore"));
+}
+
+#[test]
+fn the_default_budget_for_clients_fits_the_memory() {
+    let budget_mb = |memory_mb: usize| Config::default().default_client_memory_budget(memory_mb << 20) >> 20;
+    assert_eq!([256, 2048, 6144, 65_536].map(budget_mb), [128, 1024, 2048, 16_384]);
+}
+
+#[test]
+fn commands_that_only_the_peers_have_may_be_named() {
+    let user = "user app on +@all -hotkeys -CLUSTER|slot-stats +xnack -@array -json.set alldbs";
+    let config = load(&format!("rename-command HOTKEYS \"\"\n{user}")).unwrap();
+    let line = String::from_utf8(config.users.get(b"app").unwrap().line()).unwrap();
+    assert!(line.ends_with("+@all -hotkeys -cluster|slot-stats +xnack -@array -json.set"), "{line}");
+    for slip in ["user app -flushal", "user app -@aray", "user app -hotkeys|x", "rename-command flushal x"] {
+        assert!(load(slip).is_err(), "{slip}");
+    }
 }
 
 #[test]

@@ -2,7 +2,16 @@
 
 use std::path::PathBuf;
 
-use super::values::ClientCertificates;
+use super::values::{Choice, ClientCertificates, choices};
+
+/// The field of a client's certificate that names its user.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UserField {
+    CommonName,
+    Off,
+}
+
+choices!(UserField: "CN" => CommonName, "off" => Off);
 
 #[derive(Clone)]
 pub struct TlsConfig {
@@ -19,12 +28,15 @@ pub struct TlsConfig {
     pub ca_cert_file: Option<PathBuf>,
     pub ca_cert_dir: Option<PathBuf>,
     pub auth_clients: ClientCertificates,
+    pub user_field: UserField,
     pub protocols: Vec<u8>,
     pub ciphers: Vec<u8>,
     pub ciphersuites: Vec<u8>,
     pub prefer_server_ciphers: bool,
     pub session_caching: bool,
     pub session_cache_size: usize,
+    pub session_timeout_secs: u32,
+    pub auto_reload_secs: u32,
 }
 
 impl Default for TlsConfig {
@@ -42,12 +54,15 @@ impl Default for TlsConfig {
             ca_cert_file: None,
             ca_cert_dir: None,
             auth_clients: ClientCertificates::Required,
+            user_field: UserField::Off,
             protocols: Vec::new(),
             ciphers: Vec::new(),
             ciphersuites: Vec::new(),
             prefer_server_ciphers: false,
             session_caching: true,
             session_cache_size: 20_480,
+            session_timeout_secs: 300,
+            auto_reload_secs: 0,
         }
     }
 }

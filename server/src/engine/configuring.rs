@@ -56,10 +56,9 @@ impl Server {
         self.limited_flags = if config.key_rules.has_limits() { crate::table::flags::WRITE } else { 0 };
         let slower_than_us = u64::try_from(config.slowlog_log_slower_than_us);
         self.slow_ticks = slower_than_us.map_or(u64::MAX, |us| self.stopwatch.ticks_in(us));
-        self.slowlog.set_max_len(config.slowlog_max_len);
+        self.slowlog.configure(config);
         // Without a budget, one request that names a value many times could exhaust the machine.
-        let default_budget =
-            || (system::physical_memory_bytes() / 4).max(2 * config.client_query_buffer_limit);
+        let default_budget = || config.default_client_memory_budget(system::usable_memory_bytes());
         self.clients
             .set_budget(config.client_memory_budget().map_or_else(default_budget, |bytes| bytes as usize));
         self.renew_output_limits();
@@ -67,6 +66,7 @@ impl Server {
         self.update_listeners(store);
         self.apply_latency_threshold();
         self.update_replication_gates();
+        crate::process::adjust_oom_score(&self.config, self.replication.is_replica());
         crate::logging::configure(&self.config);
     }
 }

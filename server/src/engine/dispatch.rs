@@ -250,7 +250,9 @@ impl Context<'_> {
         self.server.stats.count_error(error.code());
         self.reply.error(error.text());
         if self.session.mode.contains(Mode::REPLAYING) {
-            self.session.replay_error.get_or_insert_with(|| error.clone());
+            let error =
+                if self.server.config.hides_user_data { error.without_user_data() } else { error.clone() };
+            self.session.replay_error.get_or_insert(error);
             self.session.mode |= Mode::CLOSING;
         }
     }

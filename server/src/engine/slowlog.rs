@@ -3,10 +3,8 @@
 use std::collections::VecDeque;
 
 use super::Session;
+use crate::config::Config;
 use crate::table::Command;
-
-const MAX_ARGS: usize = 32;
-const MAX_ARG_BYTES: usize = 128;
 
 pub struct SlowCommand {
     pub id: u64,
@@ -23,13 +21,16 @@ pub struct Slowlog {
     /// The latest is first.
     pub entries: VecDeque<SlowCommand>,
     max_len: usize,
+    max_args: usize,
+    max_arg_bytes: usize,
     next_id: u64,
 }
 
 impl Slowlog {
-    pub(super) fn set_max_len(&mut self, max_len: usize) {
-        self.max_len = max_len;
-        self.entries.truncate(max_len);
+    pub(super) fn configure(&mut self, config: &Config) {
+        self.max_len = config.slowlog_max_len;
+        (self.max_args, self.max_arg_bytes) = (config.slowlog_max_args, config.slowlog_max_arg_bytes);
+        self.entries.truncate(self.max_len);
     }
 
     #[cold]
@@ -41,8 +42,8 @@ impl Slowlog {
         now_us: i64,
         duration_us: u64,
     ) {
-        let shown_len = if request.len() > MAX_ARGS { MAX_ARGS - 1 } else { request.len() };
-        let show = |position: usize| match request[position].split_at_checked(MAX_ARG_BYTES) {
+        let shown_len = if request.len() > self.max_args { self.max_args - 1 } else { request.len() };
+        let show = |position: usize| match request[position].split_at_checked(self.max_arg_bytes) {
             _ if position >= command.first_arg && (command.is_secret)(request, position) => {
                 b"(redacted)".to_vec()
             }

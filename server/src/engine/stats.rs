@@ -44,7 +44,7 @@ pub struct Stats {
     pub output_limit_disconnections: u64,
     pub http_requests: u64,
     /// By [`crate::acl::Reason`].
-    pub denials: [u64; 4],
+    pub denials: [u64; 5],
     pub key_rule_refusals: u64,
     pub full_syncs: u64,
     pub partial_syncs: u64,

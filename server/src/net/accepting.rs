@@ -13,6 +13,7 @@ use super::listeners::Accepted;
 use super::transport::Transport;
 use crate::engine::{ClientKey, Peer, Server, Service, TOO_MANY_CLIENTS};
 use crate::memcached::reword_refusal;
+use crate::system::retrying;
 
 const ACCEPTS_PER_TURN: usize = 64;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
@@ -68,5 +69,5 @@ impl Network {
 
 /// A new socket's buffer is empty, so this cannot block; and if it fails the client has gone already.
 fn refuse(socket: &Socket, error: &str) {
-    _ = socket.send(error.as_bytes());
+    _ = retrying(|| socket.send(error.as_bytes()));
 }

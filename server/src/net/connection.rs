@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use slabline_storage::Store;
 
 use super::transport::Transport;
-use crate::engine::{Client, Mode, Progress, Server};
+use crate::engine::{Client, Mode, Progress, Server, Service};
 
 /// Readiness is edge-triggered, so what the last events and calls showed is remembered.
 pub struct Connection {
@@ -149,6 +149,7 @@ impl Connection {
     #[inline]
     fn receive(&mut self, client: &mut Client, server: &mut Server, spares: &mut Spares) {
         let Spares { input, ciphertext, .. } = spares;
+        let was_handshaking = self.transport.is_handshaking();
         let received = match client.input.receive(input, |buffer| self.transport.receive(buffer, ciphertext))
         {
             Ok(received) => received,
@@ -157,6 +158,13 @@ impl Connection {
                 return self.fail_unless_blocked(client, &error);
             }
         };
+        if was_handshaking
+            && !self.transport.is_handshaking()
+            && client.session.peer.service == Service::Tls
+            && let Some(name) = self.transport.certified_name()
+        {
+            server.log_in_by_certificate(client, &name);
+        }
         let len = received.len;
         self.input_ended = received.has_ended;
         // TLS can end without the socket ending.

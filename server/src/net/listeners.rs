@@ -14,10 +14,11 @@ use rustix::io::Errno;
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
 use super::LISTENER;
-use super::tls_setup::TlsSetup;
+use super::tls::{Acceptor, TlsSetup};
 use super::transport::Transport;
 use crate::config::{Config, set_failure};
 use crate::engine::{Peer, Service};
+use crate::system::retrying;
 
 pub struct Listeners {
     registry: Registry,
@@ -113,6 +114,11 @@ impl Listeners {
                 if address.is_ipv6() {
                     socket.set_only_v6(true)?;
                 }
+                #[cfg(target_os = "linux")]
+                if config.socket_mark != 0 {
+                    let explain = |error| io::Error::other(format!("socket-mark-id: {error}"));
+                    socket.set_mark(config.socket_mark).map_err(explain)?;
+                }
                 socket.bind(&address.into())?;
                 self.listen(socket, config)
             };
@@ -167,7 +173,7 @@ impl Listeners {
             let tcp = self.tcp.get(self.next).map(|(socket, _, service)| (socket, *service));
             let unix = self.unix.as_ref().map(|(socket, _)| (socket, Service::Plain));
             let Some((listener, service)) = tcp.or(unix) else { continue };
-            let accepted = match listener.accept() {
+            let accepted = match retrying(|| listener.accept()) {
                 Ok((socket, address)) => self.welcome(socket, &address, service, config),
                 Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) => {
                     self.reserve = None;
@@ -187,25 +193,29 @@ impl Listeners {
     }
 
     fn welcome(
-        &self,
+        &mut self,
         socket: Socket,
         address: &SockAddr,
         service: Service,
         config: &Config,
     ) -> io::Result<Accepted> {
         let peer = Peer { service, ..describe(&socket, address, config)? };
-        let tls = self.tls.server.clone().filter(|_| service == Service::Tls);
-        let session = tls.map(rustls::ServerConnection::new).transpose().map_err(io::Error::other)?;
+        if service == Service::Tls {
+            self.tls.refresh(config);
+        }
+        let acceptor = self.tls.acceptor.as_ref().filter(|_| service == Service::Tls);
+        let session = acceptor.map(Acceptor::accept).transpose().map_err(io::Error::other)?;
         Ok(Accepted::Client(Transport::new(socket, session.map(Into::into)), peer))
     }
 
     /// For a connection that this server has made to its primary.
-    pub fn wrap_outgoing(&self, socket: Socket, config: &Config) -> io::Result<(Transport, Peer)> {
+    pub fn wrap_outgoing(&mut self, socket: Socket, config: &Config) -> io::Result<(Transport, Peer)> {
         let address = socket.peer_addr()?;
         let peer = describe(&socket, &address, config)?;
         let host =
             config.replication.primary.as_ref().and_then(|primary| primary.host.clone().try_into().ok());
         let name = host.or_else(|| Some(address.as_socket()?.ip().into())).ok_or(ErrorKind::InvalidInput)?;
+        self.tls.refresh(config);
         let session = self.tls.client.clone().map(|tls| rustls::ClientConnection::new(tls, name));
         let session = session.transpose().map_err(io::Error::other)?;
         Ok((Transport::new(socket, session.map(Into::into)), peer))

@@ -6,9 +6,7 @@ mod listeners;
 mod outgoing;
 #[cfg(test)]
 mod tests;
-mod tls_files;
-mod tls_setup;
-mod tls_trust;
+mod tls;
 mod transport;
 
 use std::collections::VecDeque;
@@ -150,7 +148,7 @@ fn stop_for(signal: i32, mut engine: Engine<'_>) {
 
 impl Sockets for Network {
     fn adopt(&mut self, socket: Socket, server: &mut Server) -> io::Result<ClientKey> {
-        let listeners = server.listeners.as_ref().ok_or(ErrorKind::NotConnected)?;
+        let listeners = server.listeners.as_mut().ok_or(ErrorKind::NotConnected)?;
         let (transport, peer) = listeners.wrap_outgoing(socket, &server.config)?;
         let key = server.add_connection(peer);
         self.watch(key, transport, server);

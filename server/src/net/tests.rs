@@ -36,8 +36,7 @@ fn protected_mode_refuses_a_tls_client_inside_tls_and_runs_nothing() {
     socket.set_nonblocking(true).unwrap();
     // As the listeners do. Closing with input unread would drop a reply that was held back.
     socket.set_tcp_nodelay(true).unwrap();
-    let session =
-        rustls::ServerConnection::new(server.listeners.as_ref().unwrap().tls.server.clone().unwrap());
+    let session = server.listeners.as_ref().unwrap().tls.acceptor.as_ref().unwrap().accept();
     let peer = Peer { service: Service::Tls, is_local: false, ..Peer::default() };
     network.admit(Transport::new(socket, Some(session.unwrap().into())), peer, &mut server);
     while !client.is_finished() {

@@ -3,10 +3,12 @@
 use std::io::{self, BufRead, ErrorKind, IoSlice, Write};
 
 use rustix::net::SendFlags;
+use rustls::CertificateError;
 use slabline_protocol::Reply;
 use socket2::Socket;
 
-use crate::system;
+use super::tls::common_name;
+use crate::system::{self, retrying};
 
 /// Pieces of output in one write. The socket's buffer seldom takes more.
 const MAX_PIECES: usize = 256;
@@ -56,6 +58,12 @@ impl Transport {
         self.tls.as_ref().is_some_and(|tls| tls.session.is_handshaking())
     }
 
+    /// `None` if the other end showed no certificate. One without a common name gives an empty name.
+    pub fn certified_name(&self) -> Option<Vec<u8>> {
+        let certificate = self.tls.as_ref()?.session.peer_certificates()?.first()?;
+        Some(common_name(certificate).unwrap_or_default())
+    }
+
     /// Whether it has taken bytes that the socket has not.
     #[inline]
     pub fn has_unsent(&self) -> bool {
@@ -83,7 +91,7 @@ impl Transport {
             return tls.send(&self.socket, output);
         }
         if let Some(bytes) = output.contiguous() {
-            let len = rustix::net::send(&self.socket, bytes, SendFlags::empty())?;
+            let len = retrying(|| Ok(rustix::net::send(&self.socket, bytes, SendFlags::empty())?))?;
             return Ok((len, len == bytes.len()));
         }
         let (all, mut room): (Vec<_>, _) = (output.pieces().take(MAX_PIECES).collect(), MAX_TRANSFER_BYTES);
@@ -93,7 +101,7 @@ impl Transport {
             IoSlice::new(&piece[..len])
         });
         let pieces: Vec<_> = within_room.filter(|piece| !piece.is_empty()).collect();
-        let len = if pieces.is_empty() { 0 } else { self.socket.send_vectored(&pieces)? };
+        let len = if pieces.is_empty() { 0 } else { retrying(|| self.socket.send_vectored(&pieces))? };
         Ok((len, len == MAX_TRANSFER_BYTES - room))
     }
 }
@@ -174,7 +182,7 @@ impl Tls {
     /// False if the socket is full.
     fn flush(&mut self, mut socket: &Socket) -> io::Result<bool> {
         while self.session.wants_write() {
-            match self.session.write_tls(&mut socket) {
+            match retrying(|| self.session.write_tls(&mut socket)) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
                 written => written?,
             };
@@ -186,17 +194,46 @@ impl Tls {
 /// Adds the cause to the errors whose own text would puzzle an operator.
 #[cold]
 fn explain(error: rustls::Error) -> io::Error {
-    let text = error.to_string();
-    let causes = [
-        ("InvalidContentType", "the other end does not speak TLS"),
-        (
-            "UnsupportedCertVersion",
-            "its certificate is X.509 version 1, and no trusted authority has signed it directly",
-        ),
-        ("CaUsedAsEndEntity", "it shows the certificate of an authority that is not a trusted one"),
-    ];
-    match causes.into_iter().find(|(name, _)| text.contains(name)) {
-        Some((_, cause)) => io::Error::other(format!("{cause} ({text})")),
-        None => io::Error::other(text),
-    }
+    io::Error::other(match &error {
+        rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType) => {
+            format!("the other end does not speak TLS ({error})")
+        }
+        rustls::Error::InvalidCertificate(CertificateError::Expired) => "its certificate expired".into(),
+        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
+            "no trusted authority has signed its certificate".into()
+        }
+        rustls::Error::InvalidCertificate(CertificateError::Other(refusal)) => refusal.to_string(),
+        _ => error.to_string(),
+    })
+}
+
+/// A socket with a timeout is interrupted by any signal, which a sandbox can do to one that never blocks.
+#[cfg(all(test, target_os = "linux"))]
+#[test]
+fn an_interrupted_call_is_made_again() {
+    use std::io::Read;
+    use std::time::Duration;
+
+    let (ours, mut theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+    ours.set_read_timeout(Some(Duration::from_secs(600))).unwrap();
+    ours.set_write_timeout(Some(Duration::from_secs(600))).unwrap();
+    let thread = std::thread::spawn(|| {
+        let mut transport = Transport::new(ours.into(), None);
+        let received = transport.receive(&mut Vec::with_capacity(16), &mut Vec::new())?;
+        while rustix::net::send(&transport.socket, &[0; 4096], SendFlags::DONTWAIT).is_ok() {}
+        let mut reply = Reply::default();
+        reply.ok();
+        io::Result::Ok((received.len, transport.send(&reply)?))
+    });
+    let interrupt_for_a_while = || {
+        for _ in 0..50 {
+            system::interrupt(&thread);
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    };
+    interrupt_for_a_while();
+    _ = theirs.write_all(b"PING");
+    interrupt_for_a_while();
+    _ = theirs.read_to_end(&mut Vec::new());
+    assert_eq!(thread.join().unwrap().unwrap(), (4, (5, true)));
 }

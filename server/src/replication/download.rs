@@ -87,6 +87,8 @@ pub(super) struct Download {
     position: (String, u64),
     ending: Ending,
     pub received_bytes: u64,
+    /// Whether it is loaded as it arrives, beside the old data.
+    pub is_loading: bool,
     /// An empty piece marks the end.
     pieces: mpsc::Sender<Vec<u8>>,
     queued_count: Arc<AtomicUsize>,
@@ -114,7 +116,15 @@ impl Download {
             _ = answer.send(source.load(store, keeps_data).map_err(|error| error.to_string()));
             (source.wake)();
         })?;
-        Ok(Self { position, ending, received_bytes: 0, pieces, queued_count, outcome })
+        Ok(Self {
+            position,
+            ending,
+            received_bytes: 0,
+            is_loading: keeps_data,
+            pieces,
+            queued_count,
+            outcome,
+        })
     }
 
     pub fn has_all(&self) -> bool {
@@ -175,7 +185,7 @@ impl Source {
         let (mut loader, mut libraries, mut checkpoint) =
             (Loader::default(), Vec::new(), Checkpoint::default());
         loader.max_keys_hint =
-            if keeps_data { crate::system::physical_memory_bytes() / MIN_KEY_BYTES } else { 0 };
+            if keeps_data { crate::system::usable_memory_bytes() / MIN_KEY_BYTES } else { 0 };
         let mut reader = Reader::new(&mut *self);
         while loader.step(&mut reader, &mut store, |record| match record {
             Record::Library(source) => libraries.push(source.to_vec()),

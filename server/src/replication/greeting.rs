@@ -5,6 +5,7 @@ use slabline_storage::Text;
 use super::download::{Download, Ending};
 use super::upstream::{Stage, say};
 use crate::engine::{Client, ClientKey, Engine, Mode, Server};
+use crate::error::without_arguments;
 
 const MAX_LINE_BYTES: usize = 4096;
 
@@ -34,7 +35,8 @@ impl Greeting {
     /// The next line that is not one of the empty ones which keep the link alive.
     fn next_line(&mut self) -> Result<Option<String>, String> {
         while let Some(end) = memchr::memchr(b'\n', &self.heard[..self.heard.len().min(MAX_LINE_BYTES)]) {
-            let line = self.heard[..end].trim_ascii().escape_ascii().to_string();
+            // A primary without `AUTH` would quote the password.
+            let line = without_arguments(self.heard[..end].trim_ascii()).escape_ascii().to_string();
             self.heard.drain(..=end);
             if !line.is_empty() {
                 return Ok(Some(line));

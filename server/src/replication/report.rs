@@ -27,6 +27,11 @@ impl Server {
         }
     }
 
+    /// Whether a full sync is being loaded while the old data is served.
+    pub fn is_loading_async(&self) -> bool {
+        matches!(&self.replication.upstream, Some(Upstream { stage: Stage::Downloads(it), .. }) if it.is_loading)
+    }
+
     pub fn describe_replication(&self, field: Field<'_>) {
         let (replication, now_ms) = (&self.replication, self.now_ms());
         field("role", &self.role_name());

@@ -1,6 +1,8 @@
 //! What the server asks of the operating system, other than files.
 
 mod allocator;
+mod arguments;
+mod memory;
 mod sockets;
 mod syslog;
 
@@ -16,8 +18,12 @@ use std::sync::LazyLock;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use allocator::{allocated_bytes, allocator_report, purge_allocator, start_allocator_thread};
+pub(crate) use arguments::mask_arguments;
+pub use memory::{physical_memory_bytes, usable_memory_bytes};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
-pub use sockets::{has_hung_up, receive};
+#[cfg(all(test, target_os = "linux"))]
+pub use sockets::interrupt;
+pub use sockets::{has_hung_up, receive, retrying};
 pub use syslog::Syslog;
 
 /// Descriptors kept for listeners, logs and data files.
@@ -54,12 +60,6 @@ pub fn group_id(name: &[u8]) -> Option<u32> {
         libc::getgrnam_r(name.as_ptr(), entry.as_mut_ptr(), strings.as_mut_ptr(), strings.len(), &mut found);
         found.as_ref().map(|group| group.gr_gid)
     }
-}
-
-pub fn physical_memory_bytes() -> usize {
-    // SAFETY: `sysconf` only reads a number.
-    static PAGES: LazyLock<libc::c_long> = LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) });
-    usize::try_from(*PAGES).unwrap_or(0) * rustix::param::page_size()
 }
 
 /// The process's resident memory, which only Linux tells this way.

@@ -1,6 +1,7 @@
 //! The command table. One row gives a command's lookup, arity, flags, keys, prefetch, ACL categories,
 //! `COMMAND` replies and reference page.
 
+pub mod absent;
 pub mod flags;
 pub mod key_spec;
 #[cfg(test)]

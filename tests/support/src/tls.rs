@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
+pub use rcgen;
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, SigningKey};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -29,17 +30,32 @@ pub struct Identity {
 impl Authority {
     #[expect(clippy::new_without_default, reason = "each has a key of its own")]
     pub fn new() -> Self {
-        Self::certified("root", None)
+        Self::certified("root", None, |_| {})
     }
 
     pub fn intermediate(&self) -> Self {
-        Self::certified("intermediate", Some(self))
+        Self::certified("intermediate", Some(self), |_| {})
     }
 
-    fn certified(name: &str, parent: Option<&Self>) -> Self {
-        let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+    pub fn certified(name: &str, parent: Option<&Self>, edit: impl FnOnce(&mut CertificateParams)) -> Self {
+        Self::with_key(KeyPair::generate().unwrap(), name, parent, edit)
+    }
+
+    /// Another self-signed certificate for the same key.
+    pub fn reissued(&self, name: &str, edit: impl FnOnce(&mut CertificateParams)) -> Self {
+        Self::with_key(KeyPair::from_pem(&self.issuer.key().serialize_pem()).unwrap(), name, None, edit)
+    }
+
+    fn with_key(
+        key: KeyPair,
+        name: &str,
+        parent: Option<&Self>,
+        edit: impl FnOnce(&mut CertificateParams),
+    ) -> Self {
+        let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        edit(&mut params);
         let certificate =
             parent.map_or_else(|| params.self_signed(&key), |parent| params.signed_by(&key, &parent.issuer));
         Self { certificate: certificate.unwrap().pem(), issuer: Issuer::new(params, key) }
@@ -50,9 +66,13 @@ impl Authority {
     }
 
     pub fn issue_until(&self, year: i32) -> Identity {
+        self.issue_with(|params| params.not_after = rcgen::date_time_ymd(year, 1, 1))
+    }
+
+    pub fn issue_with(&self, edit: impl FnOnce(&mut CertificateParams)) -> Identity {
         let (mut params, key) =
             (CertificateParams::new(["127.0.0.1".into()]).unwrap(), KeyPair::generate().unwrap());
-        params.not_after = rcgen::date_time_ymd(year, 1, 1);
+        edit(&mut params);
         Identity {
             certificate: params.signed_by(&key, &self.issuer).unwrap().pem(),
             key: key.serialize_pem(),

@@ -122,7 +122,7 @@ fn populate(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
         return Err(cx.server.durability.refusal());
     }
     let bytes = count.saturating_mul(size.saturating_add(prefix.len() + KEY_BYTES));
-    let limit_bytes = cx.store.settings().memory_limit_bytes.min(crate::system::physical_memory_bytes() / 2);
+    let limit_bytes = cx.store.settings().memory_limit_bytes.min(crate::system::usable_memory_bytes() / 2);
     if size > cx.server.config.proto_max_bulk_len
         || bytes > limit_bytes.saturating_sub(cx.store.memory_bytes())
     {

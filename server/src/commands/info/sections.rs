@@ -130,7 +130,7 @@ fn persistence(cx: &mut Context<'_>, out: &mut Report) {
     let last_secs = |history: &History| history.last_duration_ms.map_or(-1, |ms| ms / 1000);
     let status = |has_failed| if has_failed { "err" } else { "ok" };
     out.field("loading", u8::from(durability.load_progress().is_some()));
-    out.field("async_loading", 0);
+    out.field("async_loading", u8::from(cx.server.is_loading_async()));
     out.field("rdb_changes_since_last_save", durability.unsaved_changes(cx.store));
     out.field("rdb_bgsave_in_progress", u8::from(is_running(Purpose::Save)));
     out.field("rdb_last_save_time", saves.last_success_ms / 1000);
@@ -208,7 +208,7 @@ fn stats(cx: &mut Context<'_>, out: &mut Report) {
     out.field("eventloop_cycles", stats.loop_turns);
     out.field("eventloop_duration_sum", cx.server.stopwatch.micros(stats.loop_ticks));
     out.field("eventloop_duration_max", cx.server.stopwatch.micros(stats.longest_turn_ticks));
-    for (reason, count) in ["auth", "cmd", "key", "channel"].into_iter().zip(stats.denials) {
+    for (reason, count) in ["auth", "cmd", "key", "channel", "tls_cert"].into_iter().zip(stats.denials) {
         out.field(format_args!("acl_access_denied_{reason}"), count);
     }
 }

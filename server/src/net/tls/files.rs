@@ -1,18 +1,18 @@
 //! Certificates and keys, from their files.
 
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pkcs8::der::pem::PemLabel;
 use pkcs8::{EncryptedPrivateKeyInfo, SecretDocument};
-use rustls::RootCertStore;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
-use super::tls_setup::Setup;
+use super::Setup;
 use crate::config::{TlsConfig, check_encoding, read_text};
 
 const CONVERT: &str = "convert it with 'openssl pkcs8 -topk8 -v2 aes256'";
@@ -40,22 +40,21 @@ impl Files<'_> {
         })
     }
 
-    pub fn authorities(self, tls: &TlsConfig) -> Setup<RootCertStore> {
-        let mut authorities = RootCertStore::empty();
-        if let Some(file) = &tls.ca_cert_file {
-            authorities.add_parsable_certificates(self.certificates(file)?);
-        }
-        if let Some(folder) = &tls.ca_cert_dir {
-            let entries = fs::read_dir(self.0.join(folder));
-            for entry in entries.map_err(|error| format!("{}: {error}", folder.display()))? {
-                // Such a folder often holds other files too.
-                authorities.add_parsable_certificates(self.certificates(&entry?.path()).unwrap_or_default());
-            }
-        }
-        if authorities.is_empty() {
-            return Err("tls-auth-clients and tls-replication need an authority to trust: \
-                        set tls-ca-cert-file or tls-ca-cert-dir"
-                .into());
+    pub fn authorities(self, tls: &TlsConfig) -> Setup<Vec<CertificateDer<'static>>> {
+        let mut authorities =
+            tls.ca_cert_file.as_ref().map_or(Ok(Vec::new()), |file| self.certificates(file))?;
+        let Some(folder) = &tls.ca_cert_dir else { return Ok(authorities) };
+        let entries = fs::read_dir(self.0.join(folder)).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let paths = entries.map_err(|error| format!("{}: {error}", folder.display()))?;
+        let paths: Vec<_> = paths.iter().map(fs::DirEntry::path).collect();
+        // Redis reads only the names that `openssl rehash` makes, so renaming or unlinking one revokes it. Where
+        // that leaves no authority at all, the files meant can only be those that the tool would link to.
+        let is_rehashed = tls.ca_cert_file.is_some() || paths.iter().any(|path| has_hashed_name(path));
+        for path in
+            paths.iter().filter(|path| if is_rehashed { has_hashed_name(path) } else { has_pem_name(path) })
+        {
+            // A link may dangle, and a .pem may be a key.
+            authorities.extend(self.certificates(path).unwrap_or_default());
         }
         Ok(authorities)
     }
@@ -86,6 +85,19 @@ impl Files<'_> {
         }
         Ok(Arc::new(identity.into()))
     }
+}
+
+/// Eight hexadecimal digits, a dot and a number.
+fn has_hashed_name(path: &Path) -> bool {
+    let is_hash =
+        |hash: &str| hash.len() == 8 && hash.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
+    let parts = path.file_name().and_then(|name| name.to_str()?.split_once('.'));
+    parts.is_some_and(|(hash, number)| is_hash(hash) && number.parse::<u32>().is_ok())
+}
+
+fn has_pem_name(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|ending| ["pem", "crt", "cer"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
 }
 
 /// Undoes what editors, pasting and `cat` do to PEM: marks, indents, blank lines and lost line ends.
