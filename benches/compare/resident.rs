@@ -23,3 +23,16 @@ pub fn settled_resident_bytes(servers: &[Server]) -> Result<Vec<f64>> {
     }
     Ok(last)
 }
+
+/// The settled RSS, once each server has finished its background work.
+pub fn resting_bytes(servers: &[Server]) -> Result<Vec<f64>> {
+    on_each(servers, |server| {
+        server.wait_for_rewrite()?;
+        // A peer's allocator returns freed pages over ten seconds, and they should not count against it.
+        if server.program.is_peer() {
+            server.call(&["MEMORY", "PURGE"])?;
+        }
+        Ok(())
+    })?;
+    settled_resident_bytes(servers)
+}

@@ -135,7 +135,7 @@ impl Report {
             footprints::print(&mut self.footprints, &self.servers);
         }
         if !self.figures.is_empty() {
-            self.print_figures();
+            self.print_figures(suite.is_survey);
         }
         for error in &self.errors {
             println!("\n**Failed:** {error}");
@@ -176,6 +176,14 @@ impl Report {
             Better::Lower => f64::min,
         })?;
         (best > 0.0 && best.is_finite()).then(|| values[ours] / best)
+    }
+
+    /// How many times better Slabline is than the better peer.
+    fn lead(&self, figure: &Figure) -> f64 {
+        self.ratio(&figure.values, figure.better).map_or(f64::MAX, |ratio| match figure.better {
+            Better::Higher => ratio,
+            Better::Lower => ratio.recip(),
+        })
     }
 
     /// Of the rows of the suite in progress that a peer ran too.
@@ -233,7 +241,7 @@ impl Report {
     }
 
     /// Several scenarios that all measure the same quantities get a table for each quantity.
-    fn print_figures(&self) {
+    fn print_figures(&self, is_survey: bool) {
         let mut scenarios = self.figures.chunk_by(|a, b| a.scenario == b.scenario);
         let names = |figures: &[Figure]| figures.iter().map(|figure| figure.name.clone()).collect::<Vec<_>>();
         let quantities = scenarios.next().map(names).unwrap_or_default();
@@ -241,8 +249,14 @@ impl Report {
             return self.print_figure_table("figure", self.figures.iter().map(|it| (it.full_name(), it)));
         }
         for quantity in quantities {
-            let figures = self.figures.iter().filter(|figure| figure.name == quantity);
-            self.print_figure_table(&quantity, figures.map(|figure| (figure.scenario.clone(), figure)));
+            let mut figures = Vec::from_iter(self.figures.iter().filter(|figure| figure.name == quantity));
+            if is_survey {
+                figures.sort_by(|a, b| self.lead(a).total_cmp(&self.lead(b)));
+            }
+            self.print_figure_table(
+                &quantity,
+                figures.into_iter().map(|figure| (figure.scenario.clone(), figure)),
+            );
         }
     }
 

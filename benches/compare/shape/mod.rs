@@ -8,8 +8,8 @@ use fastrand::Rng;
 
 use self::layout::{Layout, Type};
 use crate::lab::Lab;
-use crate::resident::settled_resident_bytes;
-use crate::server::{Persistence, Server, on_each};
+use crate::resident::resting_bytes;
+use crate::server::Persistence;
 
 const DEFAULT_DATABASES: usize = 16;
 
@@ -55,16 +55,4 @@ impl Shape {
         let growths = resting_bytes(&servers)?.iter().zip(empty).map(|(full, empty)| full - empty).collect();
         Ok(Footprint { keys, payload, growths })
     }
-}
-
-fn resting_bytes(servers: &[Server]) -> Result<Vec<f64>> {
-    on_each(servers, |server| {
-        server.wait_for_rewrite()?;
-        // A peer's allocator returns freed pages over ten seconds, and they should not count against it.
-        if server.program.is_peer() {
-            server.call(&["MEMORY", "PURGE"])?;
-        }
-        Ok(())
-    })?;
-    settled_resident_bytes(servers)
 }

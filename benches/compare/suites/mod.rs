@@ -10,6 +10,7 @@ mod memory;
 mod mixes;
 mod persistence;
 mod pubsub;
+mod real;
 mod replication;
 mod scripting;
 mod security;
@@ -34,8 +35,14 @@ fn all(options: &Options) -> Vec<Suite> {
         is_survey: true,
         ..Suite::new(name, mixes::rows(persistence, connections, depth), vec![]).paced(3, 500)
     };
+    let real = |name, persistence| Suite {
+        is_survey: true,
+        ..Suite::new(name, vec![], real::scenarios(persistence))
+    };
     vec![
         Suite::new("headline", strings::headline(), vec![]).paced(5, 250),
+        real("real-defaults", Persistence::Default),
+        real("real-aof", Persistence::Aof),
         mixes("mixes-pipelined", Persistence::Off, 50, 64),
         mixes("mixes-aof", Persistence::Aof, 8, 1),
         mixes("mixes-defaults", Persistence::Default, 8, 1),
