@@ -172,7 +172,7 @@ impl Rig {
         let is_same = twin.digest() == self.digest();
         let effects = || replies(&self.effects).iter().map(|it| format!("{it:?}\n")).collect::<String>();
         if let Err(error) = replayed {
-            panic!("the replay fails with {}:\n{}", error.text().escape_ascii(), effects());
+            panic!("{}:\n{}", error.describe("the effects".as_ref(), 0), effects());
         }
         assert!(is_same, "the replay gives other data:\n{}", effects());
     }

@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::Error;
-use crate::disk::{Access, Disk, FileReader, PendingFile, folder_of, name_of};
-use crate::log::{Layout, Manifest, Replay};
+use crate::disk::{Access, Disk, FileReader, PendingFile, folder_of, free_name, name_of};
+use crate::log::{Layout, Manifest, Replay, verify_folder};
 use crate::rdb::{self, ErrorKind, Record};
+
+const ORIGINAL: &str = "orig";
 
 /// What was sound in one file.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,12 +29,14 @@ pub struct Report {
     pub fault: Option<Error>,
     /// What [`fix`] did about the fault, a sentence each. If there is none, the fault remains.
     pub repairs: Vec<String>,
+    /// Why a server cannot load what is left. Only one that has tried can fill this in.
+    pub refusal: Option<String>,
 }
 
 impl Report {
     /// Whether the files load as they now are.
     pub fn is_sound(&self) -> bool {
-        self.fault.is_none() || !self.repairs.is_empty()
+        (self.fault.is_none() || !self.repairs.is_empty()) && self.refusal.is_none()
     }
 }
 
@@ -48,11 +52,10 @@ impl fmt::Display for Report {
                 (None, bytes) => writeln!(out, "{bytes} bytes of commands"),
             }?;
         }
-        match &self.fault {
-            Some(fault) => write!(out, "Fault: {fault}"),
-            None => write!(out, "No fault found."),
-        }?;
-        self.repairs.iter().try_for_each(|repair| write!(out, "\n{repair}"))
+        let fault = self.fault.iter().map(|fault| format!("Fault: {fault}"));
+        let refusal = self.refusal.iter().map(|refusal| format!("Fault: {refusal}"));
+        let lines = Vec::from_iter(fault.chain(self.repairs.iter().cloned()).chain(refusal));
+        write!(out, "{}", if lines.is_empty() { "No fault found.".into() } else { lines.join("\n") })
     }
 }
 
@@ -61,13 +64,21 @@ pub fn check(disk: &Arc<dyn Disk>, path: &Path) -> io::Result<Report> {
     Ok(Inspection::of(disk, path)?.report)
 }
 
+/// Opens what [`check`] reads, for loading.
+pub fn replay_at(disk: &Arc<dyn Disk>, path: &Path) -> Result<Replay, Error> {
+    Replay::of(disk, Inspection::default().find_layout(&**disk, path)?, true)
+}
+
 /// Keeps all that precedes the first fault, and drops the rest. Every file that it changes or drops
 /// stays beside the result, under a name that ends in `.orig`.
 ///
 /// It leaves alone a damaged manifest, a type that Slabline lacks, and a file of which nothing is sound.
 pub fn fix(disk: &Arc<dyn Disk>, path: &Path) -> io::Result<Report> {
     let folder = if is_folder(&**disk, path)? { path } else { folder_of(path) };
-    let mut locks = vec![disk.lock(folder, &name_of(path), Access::Write)?];
+    let mut locks = Vec::new();
+    if !is_manifest(path) {
+        locks.push(disk.lock(folder, &name_of(path), Access::Write)?);
+    }
     // A folder such as `.` has its name only once it is resolved.
     let folder =
         &folder.canonicalize().ok().filter(|_| folder.file_name().is_none()).unwrap_or(folder.into());
@@ -101,15 +112,20 @@ impl Inspection {
         Ok(inspection)
     }
 
-    fn read(&mut self, disk: &Arc<dyn Disk>, path: &Path) -> Result<(), Error> {
-        let layout = match find_manifest(&**disk, path)? {
+    fn find_layout(&mut self, disk: &dyn Disk, path: &Path) -> Result<Layout, Error> {
+        Ok(match find_manifest(disk, path)? {
             None => Layout::single_file(path),
             Some(path) => {
-                let (manifest, folder) = (Manifest::read(&**disk, &path)?, folder_of(&path).into());
+                let (manifest, folder) = (Manifest::read(disk, &path)?, folder_of(&path).into());
+                verify_folder(disk, &path, &manifest)?;
                 self.manifest = Some((path, manifest.clone()));
                 Layout { manifest, folder, is_single_file: false }
             }
-        };
+        })
+    }
+
+    fn read(&mut self, disk: &Arc<dyn Disk>, path: &Path) -> Result<(), Error> {
+        let layout = self.find_layout(&**disk, path)?;
         let paths = layout.paths();
         let mut replay = Replay::of(disk, layout, false)?;
         let blank =
@@ -153,7 +169,7 @@ impl Inspection {
     }
 
     fn repair(&mut self, disk: &Arc<dyn Disk>) -> io::Result<()> {
-        let Report { files, fault: Some(fault), repairs } = &mut self.report else { return Ok(()) };
+        let Report { files, fault: Some(fault), repairs, .. } = &mut self.report else { return Ok(()) };
         let Some(faulty) = files.last() else { return Ok(()) };
         let (path, is_first) = (&faulty.path, files.len() == 1);
         let cut = match fault {
@@ -237,7 +253,7 @@ fn drop_later_files(
     repairs.push(format!("Shortened {}. The original is {}.", manifest_path.display(), original.display()));
     for path in dropped.iter().map(|file| folder.join(&file.name)) {
         if disk.stat(&path)?.is_some() {
-            let original = original_path(&**disk, &path)?;
+            let original = free_name(&**disk, &path, ORIGINAL)?;
             disk.rename(&path, &original)?;
             repairs.push(format!("Dropped {}, which is now {}.", path.display(), original.display()));
         }
@@ -267,17 +283,7 @@ fn copy(disk: &Arc<dyn Disk>, path: &Path, len: u64) -> io::Result<PendingFile> 
 }
 
 fn keep_original(disk: &Arc<dyn Disk>, path: &Path) -> io::Result<PathBuf> {
-    let original = original_path(&**disk, path)?;
+    let original = free_name(&**disk, path, ORIGINAL)?;
     copy(disk, path, u64::MAX)?.commit(&original)?;
     Ok(original)
-}
-
-/// A free name, so that a second repair keeps the first one's original too.
-fn original_path(disk: &dyn Disk, path: &Path) -> io::Result<PathBuf> {
-    let (mut candidate, mut number) = (path.with_added_extension("orig"), 1);
-    while disk.stat(&candidate)?.is_some() {
-        number += 1;
-        candidate = path.with_added_extension(format!("{number}.orig"));
-    }
-    Ok(candidate)
 }

@@ -8,10 +8,14 @@
 //! 3. Call [`recovery::remove_litter`].
 //! 4. [Resume](log::LogWriter::resume) the log or [create](log::LogWriter::create) one, and hand it to
 //!    a [`log::Appender`].
+//!
+//! From then on, [`custody::Custody`] sees to it that no file is replaced which the server neither wrote nor loaded.
 
 mod check;
+pub mod custody;
 pub mod disk;
 mod error;
+mod ledger;
 pub mod log;
 mod names;
 pub mod rdb;
@@ -19,6 +23,6 @@ pub mod recovery;
 pub mod snapshot;
 mod window;
 
-pub use check::{FileReport, Report, check, fix};
+pub use check::{FileReport, Report, check, fix, replay_at};
 pub use error::Error;
 pub use names::Names;

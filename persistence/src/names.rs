@@ -50,6 +50,10 @@ impl Names {
         self.log_folder_path().join(format!("{}.checkpoint", self.log))
     }
 
+    pub(crate) fn ledger_path(&self) -> PathBuf {
+        self.log_folder_path().join(format!("{}.snapshots", self.log))
+    }
+
     /// The log of Redis 6 and earlier.
     pub(crate) fn single_log_path(&self) -> PathBuf {
         self.folder.join(&self.log)

@@ -136,6 +136,7 @@ fn a_peers_snapshot_that_is_later_than_its_log_is_not_ignored() {
         server.shut_down("SAVE");
     }
     folder.assert_refused("", &["appendonlydir", "dump.rdb"]);
+    assert_eq!(folder.start("--appendonly no").connect().run("GET runs"), Reply::bulk("2"));
 }
 
 /// Calls `carry` with each key of each database, which is selected on both sides.
@@ -245,5 +246,27 @@ fn our_checker_accepts_a_peers_files() {
             let (code, output) = folder.run(slabline_binary(), args);
             assert_eq!(code, Some(0), "{output}");
         }
+    }
+}
+
+/// Its files do not say that the AOF went on after the snapshot, and their times are lost in a copy.
+#[test]
+fn a_killed_peers_aof_is_known_to_be_later_than_its_snapshot() {
+    for (peer, preamble) in [(REDIS, "yes"), (REDIS, "no"), (VALKEY, "yes")] {
+        let folder = Folder::default();
+        let server =
+            start_peer(peer, &folder, &format!("--appendonly yes --aof-use-rdb-preamble {preamble}"));
+        let mut client = server.connect();
+        client.pipeline(["SET flushed v", "FLUSHALL"]);
+        write(&server, "earlier:", true);
+        client
+            .pipeline((0..5000).flat_map(|n| [format!("INCR count:{}", n % 70), format!("RPUSH queue {n}")]));
+        client.ok("SAVE");
+        client.pipeline(["INCR count:0", "LPOP queue", "DEL earlier:list"]);
+        let contents = write(&server, "later:", true);
+        drop(server);
+        folder.edit("dump.rdb", |_| {});
+        folder.assert_refused("--appendonly no", &["appendonlydir", "later writes"]);
+        contents.assert_held_by(&mut folder.start("").connect());
     }
 }

@@ -27,9 +27,7 @@ impl Disk for LocalDisk {
 
     fn stat(&self, path: &Path) -> io::Result<Option<Stat>> {
         match fs::metadata(path) {
-            Ok(found) => {
-                Ok(Some(Stat { len: found.len(), modified: found.modified()?, is_folder: found.is_dir() }))
-            }
+            Ok(found) => Ok(Some(Stat { len: found.len(), is_folder: found.is_dir() })),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(failed("look at", path)(error)),
         }

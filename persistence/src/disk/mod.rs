@@ -7,15 +7,14 @@ mod pending;
 mod sim;
 
 use std::io::{self, IoSlice, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 pub use local::LocalDisk;
 pub use pending::PendingFile;
 pub use sim::SimDisk;
 
-pub(crate) use pending::{is_temporary_of, temporary_name};
+pub(crate) use pending::{is_temporary_of, remove_temporaries, temporary_name};
 
 /// A change to a folder's entries is durable only after `sync_folder`.
 pub trait Disk: Send + Sync {
@@ -77,7 +76,6 @@ pub enum Access {
 #[derive(Debug, Clone, Copy)]
 pub struct Stat {
     pub len: u64,
-    pub modified: SystemTime,
     pub is_folder: bool,
 }
 
@@ -115,6 +113,16 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
 /// The last part of `path`.
 pub(crate) fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// `path` with an ending added, and a number too if that name is taken.
+pub(crate) fn free_name(disk: &dyn Disk, path: &Path, ending: &str) -> io::Result<PathBuf> {
+    let (mut candidate, mut number) = (path.with_added_extension(ending), 1);
+    while disk.stat(&candidate)?.is_some() {
+        number += 1;
+        candidate = path.with_added_extension(format!("{number}.{ending}"));
+    }
+    Ok(candidate)
 }
 
 /// A number that stands for a name in every process and version.

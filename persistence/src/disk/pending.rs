@@ -21,6 +21,13 @@ pub fn is_temporary_of(name: &str, kind: &str, owner: &str) -> bool {
     tag.is_none_or(|tag| u32::from_str_radix(tag, 16) == Ok(tag_of(owner)))
 }
 
+/// Removes those that serve `owner`, and returns their paths.
+pub fn remove_temporaries(disk: &dyn Disk, owner: &Path) -> io::Result<Vec<PathBuf>> {
+    let (folder, owner) = (folder_of(owner), name_of(owner));
+    let own = disk.list(folder)?.into_iter().filter(|name| is_temporary_of(name, "", &owner));
+    own.map(|name| folder.join(name)).map(|path| disk.remove(&path).map(|()| path)).collect()
+}
+
 /// Writing back as we go keeps the final sync, and the log's syncs meanwhile, short.
 const WRITEBACK_BYTES: u64 = 4 << 20;
 

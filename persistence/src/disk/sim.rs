@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, IoSlice};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, SystemTime};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -34,7 +33,6 @@ struct Contents {
     durable: Vec<u8>,
     /// Where the bytes start that the next sync will write.
     dirty_from: Option<usize>,
-    modified: u64,
 }
 
 #[derive(Default)]
@@ -157,13 +155,7 @@ impl SimDisk {
             (folder_of(path).into(), Some(Node::Folder)),
             (path.into(), Some(Node::File(state.files.len()))),
         ];
-        let modified = state.operations;
-        state.files.push(Contents {
-            cached: bytes.into(),
-            durable: bytes.into(),
-            dirty_from: None,
-            modified,
-        });
+        state.files.push(Contents { cached: bytes.into(), durable: bytes.into(), dirty_from: None });
         state.sync_folder(folder_of(path));
         apply(&mut state.entries, &change);
         apply(&mut state.durable_entries, &change);
@@ -194,9 +186,8 @@ fn apply(entries: &mut BTreeMap<PathBuf, Node>, change: &Change) {
 }
 
 impl Contents {
-    fn touch(&mut self, from: usize, now: u64) {
+    fn touch(&mut self, from: usize) {
         self.dirty_from = Some(self.dirty_from.unwrap_or(from).min(from));
-        self.modified = now;
     }
 
     fn persist(&mut self, from: usize, to: usize) {
@@ -253,8 +244,8 @@ impl Disk for SimDisk {
         if state.entries.contains_key(path) {
             return Err(ErrorKind::AlreadyExists.into());
         }
-        let (index, modified) = (state.files.len(), state.operations);
-        state.files.push(Contents { modified, ..Contents::default() });
+        let index = state.files.len();
+        state.files.push(Contents::default());
         state.change(vec![(path.into(), Some(Node::File(index)))]);
         Ok(self.handle(index, state.run))
     }
@@ -266,13 +257,9 @@ impl Disk for SimDisk {
 
     fn stat(&self, path: &Path) -> io::Result<Option<Stat>> {
         let state = self.state();
-        Ok(state.entries.get(path).map(|&node| {
-            let (len, modified) = match node {
-                Node::Folder => (0, 0),
-                Node::File(index) => (state.files[index].cached.len() as u64, state.files[index].modified),
-            };
-            let modified = SystemTime::UNIX_EPOCH + Duration::from_secs(modified);
-            Stat { len, modified, is_folder: node == Node::Folder }
+        Ok(state.entries.get(path).map(|&node| match node {
+            Node::Folder => Stat { len: 0, is_folder: true },
+            Node::File(index) => Stat { len: state.files[index].cached.len() as u64, is_folder: false },
         }))
     }
 
@@ -365,7 +352,7 @@ impl File for SimFile {
         let file = &mut state.files[self.index];
         file.cached.resize(old_len.max(offset + bytes.len()), 0);
         file.cached[offset..offset + bytes.len()].copy_from_slice(&bytes);
-        file.touch(offset.min(old_len), state.operations);
+        file.touch(offset.min(old_len));
         Ok(bytes.len())
     }
 
@@ -377,7 +364,7 @@ impl File for SimFile {
         let state = &mut *self.state()?;
         state.count_operation()?;
         let file = &mut state.files[self.index];
-        file.touch(file.cached.len().min(len as usize), state.operations);
+        file.touch(file.cached.len().min(len as usize));
         file.cached.resize(len as usize, 0);
         Ok(())
     }

@@ -23,7 +23,7 @@ pub use replay::{Chunk, LogEnd, Replay, TornTail};
 pub use staged::Staged;
 pub use writer::{Coverage, LogWriter, Obsolete, Progress, Sizes, create_base};
 
-pub(crate) use layout::{Layout, remove_litter};
+pub(crate) use layout::{Layout, remove_litter, strays, verify_folder};
 pub(crate) use manifest::Manifest;
 
 /// A point in one log's history.

@@ -69,7 +69,7 @@ impl Replay {
     /// `may_cut_tail` is `aof-load-truncated`.
     pub fn open(disk: &Arc<dyn Disk>, names: &Names, may_cut_tail: bool) -> Result<Self, Error> {
         let missing = || Error::Layout { path: names.manifest_path(), reason: "there is no such log" };
-        Self::of(disk, Layout::find(&**disk, names)?.ok_or_else(missing)?, may_cut_tail)
+        Self::of(disk, Layout::to_load(disk, names)?.ok_or_else(missing)?, may_cut_tail)
     }
 
     pub(crate) fn of(disk: &Arc<dyn Disk>, layout: Layout, may_cut_tail: bool) -> Result<Self, Error> {
@@ -125,7 +125,13 @@ impl Replay {
         self.paths.iter().map(|path| Ok(open_listed(&*self.disk, path)?.size()?)).sum()
     }
 
-    pub(crate) fn position(&self) -> Option<LogPosition> {
+    /// Whether a file's name is that of an increment, which other files precede.
+    pub fn is_increment(path: &Path) -> bool {
+        path.as_os_str().as_encoded_bytes().ends_with(b".incr.aof")
+    }
+
+    /// The end of what has been read, once the files have given their id.
+    pub fn position(&self) -> Option<LogPosition> {
         match &self.reading {
             Reading::Rdb(_) => self.base_position,
             Reading::Commands(scanner) => scanner.position,

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use fastrand::Rng;
+use slabline_persistence::custody::{Custody, Standing};
 use slabline_persistence::disk::{Disk, SimDisk};
 use slabline_persistence::log::{Coverage, LogWriter, Staged, create_base};
 use slabline_persistence::recovery::{self, Plan};
@@ -24,6 +25,7 @@ struct Promises {
 
 struct Server<'a> {
     disk: Arc<dyn Disk>,
+    custody: Custody,
     log: LogWriter,
     promises: &'a mut Promises,
     /// How much of the data has gone to the log.
@@ -34,9 +36,13 @@ struct Server<'a> {
 /// Loads as a server does, and holds the result to the promises.
 fn start<'a>(sim: &SimDisk, promises: &'a mut Promises, seed: u64) -> io::Result<Server<'a>> {
     let disk = sim.shared();
-    let (data, end) = match recovery::plan(&disk, &names(), true).unwrap() {
+    let custody = Custody::new(Arc::clone(&disk));
+    let (data, end) = match recovery::plan(&custody, &names(), true).unwrap() {
         Plan::Nothing => (Vec::new(), None),
-        Plan::Snapshot => (read_rdb(&mut snapshot::open(sim, SNAPSHOT.as_ref())?).unwrap(), None),
+        Plan::Snapshot => {
+            custody.adopt_snapshot(&names(), Standing::Replaceable)?;
+            (read_rdb(&mut snapshot::open(sim, SNAPSHOT.as_ref())?).unwrap(), None)
+        }
         Plan::Log => replay(sim).map(|(data, end)| (data, Some(end))).unwrap(),
         other => panic!("{other:?}"),
     };
@@ -46,16 +52,23 @@ fn start<'a>(sim: &SimDisk, promises: &'a mut Promises, seed: u64) -> io::Result
     promises.boundaries.retain(|&end| end <= data.len());
     promises.data = data;
 
-    recovery::remove_litter(sim, &names()).map_err(|error| match error {
+    recovery::remove_litter(sim, &names(), true).map_err(|error| match error {
         Error::Io(error) => error,
         other => panic!("{other}"),
     })?;
     let mut log = LogWriter::create(&disk, &names());
     match end {
-        Some(end) => log = LogWriter::resume(&disk, &names(), end)?,
-        None => rewrite(&disk, &names(), &mut log, &promises.data)?,
+        Some(end) => {
+            log = LogWriter::resume(&disk, &names(), end)?;
+            custody.try_to_record(&names(), log.position());
+        }
+        None => {
+            custody.record(&names(), log.position())?;
+            rewrite(&disk, &names(), &mut log, &promises.data)?;
+        }
     }
-    let mut server = Server { disk, log, appended: promises.data.len(), promises, rng: Rng::with_seed(seed) };
+    let mut server =
+        Server { disk, custody, log, appended: promises.data.len(), promises, rng: Rng::with_seed(seed) };
     server.acknowledge();
     Ok(server)
 }
@@ -97,6 +110,7 @@ impl Server<'_> {
         let base = write_rdb(create_base(&self.disk, &names())?, Some(instant), &self.promises.data[..len])?;
         self.write()?;
         if completes {
+            self.custody.record(&names(), instant)?;
             self.log.install(base, instant)?;
         }
         Ok(())
@@ -111,7 +125,9 @@ impl Server<'_> {
             8 | 9 => self.rewrite(true),
             10 => self.rewrite(false),
             _ => self.log.sync().and_then(|()| {
-                save(&self.disk, Some(self.log.position()), &self.promises.data[..self.appended])
+                let (position, data) = (Some(self.log.position()), &self.promises.data[..self.appended]);
+                let file = write_rdb(snapshot::create(&self.disk, &names())?, position, data)?;
+                self.custody.commit_snapshot(&names(), file, position)
             }),
         };
         self.log.abort_rewrite();
@@ -145,11 +161,11 @@ fn restart(sim: &SimDisk, promises: &mut Promises, loses_power: bool) {
     }
 }
 
-/// A last start must succeed and leave only the manifest, its files and the snapshot.
+/// A last start must succeed and leave only the manifest, its files, the ledger and the snapshot.
 fn assert_recovers(sim: &SimDisk, promises: &mut Promises) {
     start(sim, promises, 0).unwrap();
     let manifest = String::from_utf8(sim.contents(MANIFEST).unwrap()).unwrap();
-    assert_eq!(sim.list(LOG_FOLDER.as_ref()).unwrap().len(), manifest.lines().count() + 1);
+    assert_eq!(sim.list(LOG_FOLDER.as_ref()).unwrap().len(), manifest.lines().count() + 2);
     let others = sim.list("/data".as_ref()).unwrap();
     assert!(others.iter().all(|name| name == "dump.rdb" || name == "appendonlydir"), "{others:?}");
 }

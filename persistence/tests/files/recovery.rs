@@ -1,16 +1,17 @@
 //! The choice between a log and a snapshot.
 
 use slabline_persistence::Error;
+use slabline_persistence::custody::Custody;
 use slabline_persistence::disk::{Disk, SimDisk};
 use slabline_persistence::rdb::{Version, Writer};
-use slabline_persistence::recovery::{self, Plan, Relation};
+use slabline_persistence::recovery::{self, Likeness, Plan, Relation};
 
 use crate::support::*;
 
 /// The outcomes with `appendonly` on and off.
 fn plans(disk: &SimDisk) -> [Result<Plan, Relation>; 2] {
     [true, false].map(|appendonly| {
-        recovery::plan(&disk.shared(), &names(), appendonly).map_err(|error| {
+        recovery::plan(&Custody::new(disk.shared()), &names(), appendonly).map_err(|error| {
             let message = error.to_string();
             assert!(message.contains(SNAPSHOT) && message.contains(LOG_FOLDER) && message.contains("move"));
             let Error::Conflict(conflict) = error else { panic!("{message}") };
@@ -34,7 +35,7 @@ fn a_lone_data_set_is_never_ignored() {
 }
 
 #[test]
-fn positions_decide_within_one_log_whatever_the_times() {
+fn positions_decide_within_one_log() {
     let disk = new_disk(0);
     let mut log = log_of(&disk, &["set a 1"]);
     let (earlier, shorter) = (log.position(), disk.contents(FIRST).unwrap());
@@ -48,15 +49,18 @@ fn positions_decide_within_one_log_whatever_the_times() {
 }
 
 #[test]
-fn times_decide_between_unrelated_files() {
+fn data_decides_between_unrelated_files_whichever_was_written_last() {
     let disk = new_disk(0);
     let mut log = log_of(&disk, &["set a 1"]);
     save(&disk.shared(), None, b"x").unwrap();
-    assert_eq!(plans(&disk), [Err(Relation::UnrelatedAndNewer), Ok(Plan::Snapshot)]);
-    log.append(&[&command("set b 2")]).unwrap();
-    assert_eq!(plans(&disk), [Ok(Plan::Log), Err(Relation::UnrelatedAndNewer)]);
+    for _ in 0..2 {
+        let [Ok(Plan::LogUnless(doubt)), Ok(Plan::Snapshot)] = plans(&disk) else { panic!() };
+        assert_eq!(doubt.harmless, None);
+        log.append(&[&command("set b 2")]).unwrap();
+    }
     disk.put(SNAPSHOT, &Writer::new(Vec::new(), Version::Classic).finish().unwrap());
-    assert!(matches!(plans(&disk), [Ok(Plan::LogIfSameData(_)), Ok(Plan::Snapshot)]));
+    let [Ok(Plan::LogUnless(on)), Ok(Plan::SnapshotUnless(off))] = plans(&disk) else { panic!() };
+    assert_eq!([on.harmless, off.harmless], [Likeness::Earlier, Likeness::Different].map(Some));
 }
 
 #[test]
@@ -64,8 +68,11 @@ fn a_lost_or_shortened_manifest_does_not_make_litter_of_data() {
     let disk = new_disk(0);
     log_of(&disk, &["set a 1"]);
     let assert_refused = || {
-        assert!(matches!(recovery::plan(&disk.shared(), &names(), true), Err(Error::Layout { .. })));
-        assert!(recovery::remove_litter(&disk, &names()).is_err() && disk.contents(FIRST).is_some());
+        assert!(matches!(
+            recovery::plan(&Custody::new(disk.shared()), &names(), true),
+            Err(Error::Layout { .. })
+        ));
+        assert!(recovery::remove_litter(&disk, &names(), true).is_err() && disk.contents(FIRST).is_some());
     };
     disk.put(MANIFEST, b"file appendonly.aof.1.base.rdb seq 1 type b\n");
     assert_refused();

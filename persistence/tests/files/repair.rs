@@ -32,7 +32,7 @@ fn fixing_a_log_keeps_the_prefix_and_every_original() {
     assert!(fix(&disk.shared(), LOG_FOLDER.as_ref()).unwrap().is_sound());
     disk.restart_machine();
     assert_eq!(replay(&disk).unwrap().0, command("set a 1"));
-    slabline_persistence::recovery::remove_litter(&disk, &names()).unwrap();
+    slabline_persistence::recovery::remove_litter(&disk, &names(), true).unwrap();
     for (path, bytes) in originals {
         assert_eq!(disk.contents(format!("{path}.orig")), bytes);
     }

@@ -1,9 +1,5 @@
 //! Whole databases.
 
-use std::ops::Range;
-
-use slabline_storage::Store;
-
 use super::prelude::*;
 use crate::args::int;
 
@@ -48,20 +44,23 @@ fn swapdb(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
 }
 
 fn flushdb(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    flush(cx, args, cx.session.db..cx.session.db + 1)
+    take_flush_mode(args)?;
+    cx.server.flush_db(cx.session.db, cx.store);
+    cx.reply.ok();
+    Ok(())
 }
 
 fn flushall(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    flush(cx, args, 0..cx.store.databases())
+    take_flush_mode(args)?;
+    cx.server.flush_all(cx.store);
+    cx.reply.ok();
+    Ok(())
 }
 
 /// Both modes are the same: the keys are gone, and their bytes credited, before the reply.
-fn flush(cx: &mut Context<'_>, mut args: Args<'_>, databases: Range<usize>) -> Outcome {
+fn take_flush_mode(mut args: Args<'_>) -> Outcome {
     if !args.take_keyword("async") {
         args.take_keyword("sync");
     }
-    args.finish()?;
-    databases.for_each(|db| cx.store.within(db, Store::flush));
-    cx.reply.ok();
-    Ok(())
+    args.finish()
 }

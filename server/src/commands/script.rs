@@ -4,6 +4,7 @@ use super::help::help;
 use super::prelude::*;
 use super::server::ON_ALL_NODES;
 use crate::args::int;
+use crate::engine::Mode;
 use crate::scripting::{self, Call, Sha};
 
 pub const RUNS_LUA: u32 = NO_SCRIPT | WHILE_STALE | SKIP_MONITOR | NO_MANDATORY_KEYS;
@@ -62,7 +63,29 @@ fn evalsha(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn run(cx: &mut Context<'_>, sha: &Sha, request: &[&[u8]], key_count: usize) -> Outcome {
     let (code, flags) = cx.server.scripting.scripts.find(sha).ok_or(NO_SUCH_SCRIPT)?;
-    scripting::run(cx, &Call { code, flags, is_function: false, name: &sha.0, request, key_count })
+    let call = Call { code, flags, is_function: false, name: &sha.0, request, key_count };
+    if cx.session.mode.contains(Mode::REPLAYING) { replay(cx, &call) } else { scripting::run(cx, &call) }
+}
+
+/// Before version 7, Redis could log a script itself in place of its effects, even one that met an error or
+/// ended in one. It does the same again here, and what it wrote up to then stands.
+#[cold]
+fn replay(cx: &mut Context<'_>, call: &Call<'_>) -> Outcome {
+    let (earlier_error, closing) = (cx.session.replay_error.take(), cx.session.mode & Mode::CLOSING);
+    let outcome = scripting::run(cx, call);
+    let met_error = std::mem::replace(&mut cx.session.replay_error, earlier_error).is_some();
+    cx.session.mode = (cx.session.mode - Mode::CLOSING) | closing;
+    match outcome {
+        // A script's own error names it. Any other comes of this server's limits, and is new.
+        Err(error) if memchr::memmem::find(error.text(), call.name).is_none() => return Err(error),
+        Err(error) => cx.reply.error(error.text()),
+        Ok(()) if !met_error => return Ok(()),
+        Ok(()) => {}
+    }
+    if !std::mem::replace(&mut cx.server.durability.has_replayed_script_error, true) {
+        log::warn!("The replayed script {} met an error; its other writes stand", call.name.escape_ascii());
+    }
+    Ok(())
 }
 
 fn cache(cx: &mut Context<'_>, source: &[u8], is_evictable: bool) -> Outcome<Sha> {

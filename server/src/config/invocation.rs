@@ -11,7 +11,7 @@ use crate::inspect::Inspect;
 
 pub const USAGE: &str = "\
 Usage: slabline [redis.conf] [--directive value ...] [-]
-       slabline check PATH [--fix]
+       slabline check PATH [--fix] [--config FILE]
        slabline inspect FILE [options]
 
 A Redis-compatible in-memory server.
@@ -22,9 +22,10 @@ A Redis-compatible in-memory server.
   -h, --help             Show this help
   -v, --version          Show the version
 
-  check PATH             Verify a snapshot, a log file, a manifest or a log's folder;
-                         the exit status is 0 only if it is sound
+  check PATH             Verify a snapshot, an AOF file, a manifest or an AOF's folder, and load it
+                         into memory; the exit status is 0 only if a start would accept it
   --fix                  Keep what precedes the first fault, and the original as NAME.orig
+  --config FILE          Load with the settings of this config file, not the defaults
 
   inspect FILE           Report a snapshot's largest keys, its memory by prefix and type,
                          and when its TTLs fall due
@@ -107,18 +108,19 @@ impl Invocation {
         Ok(Self::Serve(Box::new(config)))
     }
 
-    fn parse_check(args: impl Iterator<Item = Vec<u8>>) -> Result<Self, ConfigError> {
-        let expected = || misuse("expected: slabline check PATH [--fix]");
-        let (mut path, mut fixes) = (None, false);
-        for arg in args {
+    fn parse_check(mut args: impl Iterator<Item = Vec<u8>>) -> Result<Self, ConfigError> {
+        let expected = || misuse("expected: slabline check PATH [--fix] [--config FILE]");
+        let (mut path, mut fixes, mut loader) = (None, false, Loader::default());
+        while let Some(arg) = args.next() {
             match &arg[..] {
                 b"-h" | b"--help" => return Ok(Self::Help),
                 b"--fix" => fixes = true,
+                b"--config" => loader.load_file(as_path(&args.next().ok_or_else(expected)?))?,
                 _ if path.is_none() && !arg.starts_with(b"-") => path = Some(as_path(&arg).into()),
                 _ => return Err(expected()),
             }
         }
-        Ok(Self::Check(Check { path: path.ok_or_else(expected)?, fixes }))
+        Ok(Self::Check(Check { path: path.ok_or_else(expected)?, fixes, config: Box::new(loader.finish()?) }))
     }
 }
 

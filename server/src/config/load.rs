@@ -50,6 +50,7 @@ pub struct Loader {
     open_files: Vec<PathBuf>,
     /// The cumulative directives that no longer hold their default.
     begun: BTreeSet<&'static str>,
+    sets_appendonly: bool,
     /// The words of each `user` line. What they mean depends on directives that may follow.
     user_lines: Vec<Vec<Vec<u8>>>,
 }
@@ -57,6 +58,10 @@ pub struct Loader {
 impl Loader {
     pub fn finish(self) -> Result<Config, ConfigError> {
         let mut config = self.config;
+        // In Redis, `save ""` alone means that nothing goes to the disk.
+        if config.save.is_empty() && !self.sets_appendonly {
+            (config.appendonly, config.appendonly_follows_folder) = (false, true);
+        }
         if config.aclfile.is_some() && !self.user_lines.is_empty() {
             return Err(ConfigError::new(
                 "aclfile",
@@ -133,6 +138,7 @@ impl Loader {
         };
         let mut value = words.join(&b' ');
         match (directive.name(), &words[..]) {
+            ("appendonly", _) => self.sets_appendonly = true,
             ("include", _) => return self.include(as_path(&value)),
             ("user" | "rename-command", []) => return Ok(()),
             ("rename-command", [name, _]) if absent::is_command(&name.to_ascii_lowercase()) => return Ok(()),

@@ -136,6 +136,8 @@ pub struct Config {
     pub rdbcompression: bool,
     pub stop_writes_on_bgsave_error: bool,
     pub appendonly: bool,
+    /// It is unset and there are no save points, so it is off unless the start finds an AOF.
+    pub appendonly_follows_folder: bool,
     pub appendfsync: AppendFsync,
     pub appendfilename: PathBuf,
     pub appenddirname: PathBuf,
@@ -249,6 +251,7 @@ impl Default for Config {
             rdbcompression: true,
             stop_writes_on_bgsave_error: true,
             appendonly: true,
+            appendonly_follows_folder: false,
             appendfsync: AppendFsync::EverySecond,
             appendfilename: "appendonly.aof".into(),
             appenddirname: "appendonlydir".into(),

@@ -80,10 +80,12 @@ impl Config {
         }
     }
 
-    /// The directives that would change if the server started again from `draft`.
+    /// The directives that would or could change if the server started again from `draft`.
     fn differences(&self, path: &Path, draft: &Draft) -> io::Result<Vec<&'static Directive>> {
         let loaded = draft.read(path)?.without_users().finish().map_err(io::Error::other)?;
-        Ok(Directive::all().filter(|directive| directive.get(&loaded) != directive.get(self)).collect())
+        let is_left_open = |name| name == "appendonly" && loaded.appendonly_follows_folder;
+        let differs = |it: &&Directive| it.get(&loaded) != it.get(self) || is_left_open(it.name());
+        Ok(Directive::all().filter(differs).collect())
     }
 }
 

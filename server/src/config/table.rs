@@ -250,7 +250,9 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
         "When Redis checks loaded values in depth. Slabline always does."),
     inert("rdb-version-check", OneOf(&["strict", "relaxed"]), Kept("strict"),
         "Whether to try a snapshot of an unknown version.").with(HIDDEN),
-    working("appendonly", YesNo, field!(appendonly), "Log every write, and replay the log at start-up."),
+    working("appendonly", YesNo, field!(appendonly),
+        "Append every write to the AOF, and replay that at start-up. Left unset, it is off if there are no save \
+         points and the folder has no AOF."),
     working("appendfsync", OneOf(AppendFsync::NAMES), field!(appendfsync),
         "When the log is synced to disk: each second, before each reply, or when the kernel chooses."),
     working("appendfilename", Word(|name| file_name("appendfilename", name)), field!(appendfilename),

@@ -5,11 +5,14 @@
 
 mod checkpoint;
 mod claims;
+mod comparison;
+mod flushing;
 mod load;
 mod reload;
 mod replacing;
 mod save;
 mod snapshot_job;
+mod source;
 mod staging;
 
 use std::error::Error as AnyError;
@@ -21,10 +24,12 @@ pub use reload::Reload;
 pub use replacing::Incoming;
 pub use save::{History, Purpose, Shutdown};
 use slabline_persistence::Names;
+use slabline_persistence::custody::Custody;
 use slabline_persistence::disk::{Access, Disk};
 use slabline_persistence::log::{self as append_log, Appender, Fsync, LogWriter};
 use slabline_storage::Store;
 use snapshot_job::Job;
+pub use source::rehearse;
 pub use staging::MIN_STAGED_BYTES;
 
 use crate::config::{AppendFsync, Config, set_failure};
@@ -45,6 +50,7 @@ pub struct Durability {
     disk: Arc<dyn Disk>,
     wake: Wake,
     claims: claims::Claims,
+    custody: Arc<Custody>,
     log: Option<Log>,
     /// False until a new log's first rewrite is done.
     log_has_base: bool,
@@ -55,12 +61,16 @@ pub struct Durability {
     pub saves: History,
     pub rewrites: History,
     syncs: History,
-    /// The store's count of writes at the instant of the last good snapshot.
-    saved_write_count: u64,
+    /// The count of changes at the instant of the last good snapshot, and of the running one.
+    saved_change_count: u64,
+    saving_change_count: u64,
+    flushes: flushing::Flushes,
     /// Clients in `SAVE`, and whether the running snapshot began after they asked.
     savers: Vec<(ClientKey, bool)>,
     /// Writers that wait for the snapshot's thread to catch up.
     throttled: Vec<ClientKey>,
+    /// Only the first is logged.
+    pub has_replayed_script_error: bool,
     pub keys_loaded: u64,
     pub keys_expired_on_load: u64,
 }
@@ -82,6 +92,7 @@ fn access_for(config: &Config) -> Access {
 impl Durability {
     pub fn new(disk: Arc<dyn Disk>, wake: Wake, now_ms: i64) -> Self {
         Self {
+            custody: Arc::new(Custody::new(Arc::clone(&disk))),
             disk,
             wake,
             claims: Default::default(),
@@ -94,9 +105,12 @@ impl Durability {
             saves: History::since(now_ms),
             rewrites: History::since(now_ms),
             syncs: History::since(now_ms),
-            saved_write_count: 0,
+            saved_change_count: 0,
+            saving_change_count: 0,
+            flushes: Default::default(),
             savers: Vec::new(),
             throttled: Vec::new(),
+            has_replayed_script_error: false,
             keys_loaded: 0,
             keys_expired_on_load: 0,
         }
@@ -206,6 +220,7 @@ impl Server {
         self.durability.log_has_base = false;
         let end = log.appender.position().offset.wrapping_sub(log.offset_shift);
         let closed = log.appender.close();
+        self.durability.custody.adopt_log(&names(&self.config));
         let logged_offset = if closed.is_ok() { end } else { self.effects.logged_offset };
         let unlogged = self.clients.iter().filter(|client| client.session.awaited_offset > logged_offset);
         unlogged
@@ -270,7 +285,7 @@ impl Engine<'_> {
         if log.is_none() && self.server.config.appendonly && !rewrites.has_failed {
             rewrites.is_scheduled = true;
         }
-        // With the log off, BGREWRITEAOF keeps one just until its base is written.
+        // A rewrite that is under way needs the AOF until its base is written.
         if log.is_some()
             && !self.server.config.appendonly
             && self.server.durability.running() != Some(Purpose::Rewrite)

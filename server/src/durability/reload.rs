@@ -2,14 +2,15 @@
 //!
 //! The files are loaded into a server of their own first, so a bad one changes nothing.
 
-use std::sync::Arc;
-
-use slabline_persistence::recovery::Plan;
+use slabline_persistence::custody::Standing;
+use slabline_persistence::log::Replay;
+use slabline_persistence::snapshot;
 use slabline_storage::{Key, Store};
 
-use super::Purpose;
-use super::load::Loaded;
-use crate::engine::{Engine, NoSockets, Server};
+use super::source::{AofSource, Loaded, SnapshotSource, load_apart};
+use super::{Purpose, names};
+use crate::engine::{Engine, Server};
+use crate::replication::Checkpoint;
 use crate::scripting::Policy;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,11 +24,19 @@ impl Engine<'_> {
     pub fn reload(&mut self, reload: Reload) -> Loaded {
         self.settle_files(reload)?;
         let Server { config, now_us, durability, .. } = &*self.server;
-        let (mut store, mut server) =
-            Server::new(config.clone(), *now_us, Arc::clone(&durability.disk), Arc::new(|| {}));
-        let mut loaded = Engine { store: &mut store, server: &mut server, sockets: &mut NoSockets };
-        let mut load = loaded.open_load(if reload == Reload::Log { Plan::Log } else { Plan::Snapshot })?;
-        while load.step(&mut loaded)? {}
+        let (disk, names) = (&durability.disk, names(config));
+        let (mut store, server, ()) = load_apart(config, *now_us, |engine| {
+            if reload == Reload::Log {
+                let replay = Replay::open(disk, &names, config.aof_load_truncated)?;
+                return AofSource::new(replay, engine.store)?.load_all(engine).map(drop);
+            }
+            // A key that has expired must go from replicas too, so it is loaded and then removed.
+            let checkpoint = Checkpoint::read(snapshot::open(&**disk, &names.snapshot_path())?);
+            engine.store.pause_expiry(checkpoint.is_whole());
+            let mut source = SnapshotSource::open(&**disk, names.snapshot_path())?;
+            while source.step(engine)? {}
+            Ok(durability.custody.adopt_snapshot(&names, Standing::Replaceable)?)
+        })?;
 
         if matches!(reload, Reload::Snapshot { flushes: true, .. } | Reload::Log) {
             (0..store.databases()).for_each(|db| self.store.within(db, Store::flush));

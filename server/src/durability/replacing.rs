@@ -41,16 +41,18 @@ impl Engine<'_> {
         // Should no base follow, the next turn begins a new log from whatever data there then is.
         _ = self.server.close_log(self.store);
         let (disk, names) = (self.server.durability.disk.clone(), names(&self.server.config));
-        let mut is_saved = false;
+        let (custody, mut is_saved) = (self.server.durability.custody.clone(), false);
         match incoming {
             Some(Incoming { file, is_base: true }) if self.server.config.appendonly => {
                 let mut log = LogWriter::create(&disk, &names);
+                custody.make_way_for_log(&names)?;
+                custody.record(&names, log.position())?;
                 let obsolete = log.begin_rewrite().and_then(|instant| log.install(file, instant))?;
                 self.store.reclaimer().discard(obsolete);
                 self.server.durability.log_has_base = self.server.start_log(log, self.store).is_ok();
             }
             Some(Incoming { file, is_base: false }) if !self.server.config.save.is_empty() => {
-                file.commit(&names.snapshot_path())?;
+                custody.commit_snapshot(&names, file, None)?;
                 is_saved = true;
             }
             unused => self.store.reclaimer().discard(unused),
@@ -58,7 +60,7 @@ impl Engine<'_> {
         self.store.replace_keys(loaded.unwrap_or_else(|| self.store.empty_twin()));
         self.server.follow_changes(self.store, None);
         if is_saved {
-            self.server.durability.saved_write_count = self.store.write_count();
+            self.server.durability.saved_change_count = self.server.durability.change_count(self.store);
         }
         if let Some((reader, len)) = unloaded {
             self.begin_loading_synced(reader, len);

@@ -90,7 +90,7 @@ impl Durability {
     }
 
     pub fn unsaved_changes(&self, store: &Store) -> u64 {
-        store.write_count() - self.saved_write_count
+        self.change_count(store) - self.saved_change_count
     }
 
     /// Schedules a snapshot, and tells the client when it is on disk.
@@ -216,6 +216,7 @@ impl Engine<'_> {
         (history.is_scheduled, history.last_start_ms) = (false, now_ms);
         if purpose == Purpose::Save {
             self.server.durability.savers.iter_mut().for_each(|(_, is_served)| *is_served = true);
+            self.server.durability.saving_change_count = self.server.durability.change_count(self.store);
         }
         let job = self.target_for(purpose).and_then(|target| {
             let (preamble, wake) =
@@ -240,7 +241,12 @@ impl Engine<'_> {
             Purpose::Rewrite => server.durability.claims.take_aof(&*disk, &names),
             _ => server.durability.claims.take_snapshot(&*disk, &names, Access::Write),
         }?;
+        let custody = Arc::clone(&server.durability.custody);
         if purpose == Purpose::Rewrite && server.durability.log.is_none() {
+            custody.make_way_for_log(&names)?;
+            if !server.config.appendonly {
+                return Ok(Target::OneOffAof(custody, names));
+            }
             server.durability.log_has_base = false;
             server.start_log(LogWriter::create(&disk, &names), self.store)?;
         }
@@ -248,9 +254,9 @@ impl Engine<'_> {
         Ok(match (purpose, &mut server.durability.log) {
             (Purpose::Rewrite, Some(log)) => {
                 server.effects.restate_database();
-                Target::LogBase(log.appender.begin_rewrite())
+                Target::LogBase(custody, names, log.appender.begin_rewrite())
             }
-            _ => Target::Snapshot(disk, names, server.durability.log().map(Appender::sync_point)),
+            _ => Target::Snapshot(custody, names, server.durability.log().map(Appender::sync_point)),
         })
     }
 
@@ -261,12 +267,13 @@ impl Engine<'_> {
             self.abort_job_for(Purpose::Sync);
         }
         let Some(job) = self.server.durability.job.take() else { return Ok(()) };
-        let (purpose, write_count, is_aborted) = (job.purpose, job.write_count, job.is_aborted());
+        let (purpose, is_aborted) = (job.purpose, job.is_aborted());
         let outcome = job.finish(self.store);
         if outcome.is_ok() && purpose == Purpose::Save {
-            self.server.durability.saved_write_count = write_count;
+            self.server.durability.saved_change_count = self.server.durability.saving_change_count;
         }
-        self.server.durability.log_has_base |= outcome.is_ok() && purpose == Purpose::Rewrite;
+        let has_log = self.server.durability.log.is_some();
+        self.server.durability.log_has_base |= outcome.is_ok() && purpose == Purpose::Rewrite && has_log;
         if is_aborted && outcome.is_err() { Ok(()) } else { self.conclude(purpose, outcome) }
     }
 
@@ -323,6 +330,7 @@ impl Engine<'_> {
 
     /// Puts the data on disk and stops the server. False, with the server going on, if data would be lost.
     pub fn shut_down(&mut self, options: Shutdown) -> bool {
+        self.save_after_flush();
         let durability = &self.server.durability;
         let is_loaded = durability.load.is_none();
         let saves = options.saves.unwrap_or(!self.server.config.save.is_empty()) && is_loaded;
@@ -332,7 +340,7 @@ impl Engine<'_> {
             && !durability.log_has_base
             && self.server.busy.is_none();
         self.abort_job_for(Purpose::Save);
-        if !lacks_base {
+        if !lacks_base || self.server.durability.log.is_none() {
             self.abort_job_for(Purpose::Rewrite);
         }
         _ = self.finish_job();

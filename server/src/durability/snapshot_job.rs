@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
-use slabline_persistence::disk::Disk;
-use slabline_persistence::log::{LogPosition, Rewrite, SyncPoint};
+use slabline_persistence::custody::Custody;
+use slabline_persistence::log::{LogPosition, LogWriter, Rewrite, SyncPoint, create_base};
 use slabline_persistence::rdb::{Version, Writer};
 use slabline_persistence::{Names, snapshot};
 use slabline_storage::{Item, SavedItems, Store};
@@ -26,8 +26,10 @@ const MIN_BACKLOG_BYTES: usize = 3 * WALK_AHEAD_BYTES;
 
 pub enum Target {
     /// With the log's position at the snapshot's instant, if the log is on.
-    Snapshot(Arc<dyn Disk>, Names, Option<SyncPoint>),
-    LogBase(Rewrite),
+    Snapshot(Arc<Custody>, Names, Option<SyncPoint>),
+    LogBase(Arc<Custody>, Names, Rewrite),
+    /// For `BGREWRITEAOF` with the AOF off: one that takes no appends.
+    OneOffAof(Arc<Custody>, Names),
     Replicas(Sink),
 }
 
@@ -38,6 +40,7 @@ pub struct Preamble {
     /// Their sources.
     libraries: Vec<Arc<[u8]>>,
     unix_secs: i64,
+    is_one_off: bool,
     checkpoint: Checkpoint,
     /// The keys, and those with deadlines, of each database that has any.
     sizes: Vec<(usize, usize, usize)>,
@@ -57,6 +60,7 @@ impl Preamble {
             libraries,
             compresses: server.config.rdbcompression,
             unix_secs: store.now_ms() / 1000,
+            is_one_off: false,
             checkpoint: server.checkpoint(),
             sizes: sizes.map(|(db, summary)| (db, summary.keys, summary.expiring_keys)).collect(),
         }
@@ -65,6 +69,9 @@ impl Preamble {
     fn write<W: Write>(&self, sink: W, position: Option<LogPosition>) -> io::Result<Writer<Yielding<W>>> {
         let mut writer = Writer::new(Yielding(sink), self.version).with_compression(self.compresses);
         snapshot::write_header(&mut writer, position, self.unix_secs)?;
+        if self.is_one_off {
+            snapshot::mark_one_off(&mut writer)?;
+        }
         self.checkpoint.write(&mut writer)?;
         self.libraries.iter().try_for_each(|source| writer.library(source))?;
         for &(db, keys, deadlines) in &self.sizes {
@@ -106,8 +113,6 @@ struct Shared {
 
 pub struct Job {
     pub purpose: Purpose,
-    /// The store's count of writes at the snapshot's instant.
-    pub write_count: u64,
     /// `None` marks the end. The sender is gone once the walk is.
     sender: Option<mpsc::Sender<Option<SavedItems>>>,
     shared: Arc<Shared>,
@@ -119,28 +124,21 @@ impl Job {
     pub fn start(store: &mut Store, preamble: Preamble, target: Target, wake: Wake) -> io::Result<Self> {
         let purpose = match target {
             Target::Snapshot(..) => Purpose::Save,
-            Target::LogBase(_) => Purpose::Rewrite,
+            Target::LogBase(..) | Target::OneOffAof(..) => Purpose::Rewrite,
             Target::Replicas(_) => Purpose::Sync,
         };
         let ((sender, receiver), shared) = (mpsc::channel(), Arc::<Shared>::default());
         let feed = Feed { receiver, shared: Arc::clone(&shared), wake };
         let thread = thread::Builder::new().name("snapshot".into()).spawn(move || {
             slabline_storage::run_in_background();
-            let outcome = feed.write_to(target, &preamble);
+            let outcome = feed.write_to(target, preamble);
             feed.shared.is_done.store(true, Relaxed);
             (feed.wake)();
             outcome
         })?;
         let max_backlog_bytes = MIN_BACKLOG_BYTES.max(store.memory_bytes() / 40);
         store.begin_snapshot(max_backlog_bytes / 2);
-        Ok(Self {
-            purpose,
-            write_count: store.journal().write_count(),
-            sender: Some(sender),
-            shared,
-            max_backlog_bytes,
-            thread,
-        })
+        Ok(Self { purpose, sender: Some(sender), shared, max_backlog_bytes, thread })
     }
 
     #[inline]
@@ -232,17 +230,30 @@ struct Feed {
 }
 
 impl Feed {
-    fn write_to(&self, target: Target, preamble: &Preamble) -> io::Result<()> {
+    fn write_to(&self, target: Target, mut preamble: Preamble) -> io::Result<()> {
         match target {
-            Target::Snapshot(disk, names, sync_point) => {
+            Target::Snapshot(custody, names, sync_point) => {
                 let position = sync_point.as_ref().map(SyncPoint::position);
-                let file = self.fill(preamble.write(snapshot::create(&disk, &names)?, position)?)?;
+                let file = self.fill(preamble.write(snapshot::create(custody.disk(), &names)?, position)?)?;
                 sync_point.as_ref().map_or(Ok(()), SyncPoint::wait)?;
-                file.commit(&names.snapshot_path())
+                custody.commit_snapshot(&names, file, position)
             }
-            Target::LogBase(rewrite) => {
+            Target::LogBase(custody, names, rewrite) => {
                 let base = self.fill(preamble.write(rewrite.create_base()?, Some(rewrite.position()))?)?;
+                custody.record(&names, rewrite.position())?;
                 rewrite.install(base)
+            }
+            Target::OneOffAof(custody, names) => {
+                preamble.is_one_off = true;
+                let mut log = LogWriter::create(custody.disk(), &names);
+                let written = log.begin_rewrite().and_then(|instant| {
+                    let base =
+                        self.fill(preamble.write(create_base(custody.disk(), &names)?, Some(instant))?)?;
+                    custody.record(&names, instant)?;
+                    log.install(base, instant)
+                });
+                log.abort_rewrite();
+                written.map(drop)
             }
             Target::Replicas(sink) => self.fill(preamble.write(sink, None)?)?.finish(),
         }

@@ -172,6 +172,7 @@ impl Engine<'_> {
             client.session.progress = if is_blocked { Progress::Blocked } else { input.progress() };
             client.input = input;
         }
+        self.save_after_flush();
     }
 
     /// Runs `batch`, and then as many more as there is time for. Takes and returns the stopwatch's reading.

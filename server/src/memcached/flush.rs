@@ -16,7 +16,7 @@ pub fn flush_all(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let now_ms = cx.store.now_ms();
     cx.server.flush_due_ms = time_ms(delay, now_ms).filter(|&due_ms| due_ms > now_ms);
     if cx.server.flush_due_ms.is_none() {
-        cx.store.flush();
+        cx.server.flush_db(cx.session.db, cx.store);
         cx.log(&[b"FLUSHDB"]);
     }
     cx.server.stats.memcached.cmd_flush += 1;

@@ -49,6 +49,11 @@ pub fn digest(item: Item<'_>) -> u128 {
     live_digest(item, |_| false).unwrap_or_default().0
 }
 
+/// As [`digest`], of what lives at `now_ms`, if anything does.
+pub fn digest_at(item: Item<'_>, now_ms: i64) -> Option<u128> {
+    live_digest(item, |deadline_ms| deadline_ms <= now_ms).map(|chain| chain.0)
+}
+
 /// Leaves out whatever has a deadline that `is_past`. `None` if that is everything.
 fn live_digest(item: Item<'_>, is_past: impl Fn(i64) -> bool) -> Option<Chain> {
     if item.deadline_ms().is_some_and(&is_past) {

@@ -7,7 +7,7 @@ mod payload;
 mod stream;
 mod write;
 
-pub use digest::{digest, same_data, store_digest};
+pub use digest::{digest, digest_at, same_data, store_digest};
 pub use load::{LoadError, Loader};
 pub(crate) use load::{REPEATED_ENTRY, begin, read_items, set_string, stored};
 pub use payload::{Decoded, Payload, dump};

@@ -1,21 +1,12 @@
 //! Choosing between the log and the snapshot, and switching from one to the other.
 
-use std::fs::{self, File};
-use std::time::{Duration, SystemTime};
+use std::fs;
 
-use slabline_test_support::{Folder, Reply};
+use slabline_test_support::{Folder, Launch, Reply};
 
 use super::{NO_LOG, filled, keys_of, logged_folder};
 
 const BOTH: &[&str] = &["appendonlydir", "dump.rdb", "move"];
-
-/// File times are too coarse to order what a test does in a few milliseconds.
-fn age_files(folder: &Folder) {
-    for name in folder.names() {
-        let earlier = SystemTime::now() - Duration::from_secs(60);
-        File::open(folder.path(name)).unwrap().set_modified(earlier).unwrap();
-    }
-}
 
 #[test]
 fn a_lone_snapshot_seeds_the_log() {
@@ -48,7 +39,6 @@ fn a_log_with_later_writes_is_not_ignored() {
 fn a_snapshot_saved_with_the_log_off_is_not_ignored() {
     let (folder, _) = logged_folder();
     folder.start("").shut_down("SAVE");
-    age_files(&folder);
     let server = folder.start(NO_LOG);
     server.connect().run("DEL base");
     server.shut_down("");
@@ -85,7 +75,7 @@ fn the_log_can_be_switched_on_and_off_and_on_while_running() {
     client.wait_for_files();
     let contents = filled(&server, "after:");
     drop(server);
-    assert_eq!(folder.names().len(), 3, "{:?}", folder.names());
+    assert_eq!(folder.names().len(), 4, "{:?}", folder.names());
     let server = folder.start("");
     contents.assert_held_by(&mut server.connect());
     assert_eq!(server.connect().run("GET count"), Reply::bulk("3"));
@@ -108,9 +98,71 @@ fn a_log_switched_off_while_running_is_not_preferred_to_a_later_snapshot() {
     let mut client = server.connect();
     client.ok("CONFIG SET appendonly no");
     client.ping();
-    age_files(&folder);
     client.run("DEL base");
     server.shut_down("");
     folder.assert_refused("", BOTH);
     assert_eq!(keys_of(&folder.start(NO_LOG)), "first second third");
+}
+
+#[test]
+fn a_rewrite_with_the_aof_off_does_not_stop_the_next_start() {
+    for (last, kept) in [("PING", ""), ("SAVE", "a b")] {
+        let folder = Folder::default();
+        let server = folder.start(NO_LOG);
+        let mut client = server.connect();
+        client.ok("SET a v");
+        client.rewrite_log();
+        client.pipeline(["SET b v", last]);
+        drop(server);
+        let server = folder.start(NO_LOG);
+        assert_eq!(keys_of(&server), kept);
+        server.connect().rewrite_log();
+        assert!(!folder.path("appendonlydir.aside").exists());
+    }
+}
+
+#[test]
+fn a_rewrite_with_the_aof_off_gives_an_aof_to_start_from() {
+    let folder = Folder::default();
+    let server = folder.start(NO_LOG);
+    server.connect().pipeline(["SET a v", "SAVE", "SET b v"]);
+    server.connect().rewrite_log();
+    drop(server);
+    folder.start("").connect().ok("SET c v");
+    folder.assert_refused(NO_LOG, BOTH);
+    assert_eq!(keys_of(&folder.start("")), "a b c");
+}
+
+#[test]
+fn no_save_points_means_nothing_on_disk_unless_there_is_an_aof_or_one_is_asked_for() {
+    let run = |folder: &Folder, args: &str, request: &str| {
+        let server = folder.launch(Launch::slabline(), args).args(["--save", ""]).start();
+        let (keys, mut client) = (keys_of(&server), server.connect());
+        client.pipeline(["SET new v", request]);
+        client.wait_for_files();
+        let appendonly = client.run("CONFIG GET appendonly").items()[1].text();
+        server.shut_down("");
+        format!("{appendonly}: {keys}")
+    };
+    let folder = Folder::default();
+    assert_eq!(run(&folder, "", "PING"), "no: ");
+    assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 0);
+    assert_eq!(run(&folder, "", "BGREWRITEAOF"), "no: ");
+    assert_eq!(run(&folder, "", "PING"), "no: ");
+
+    let folder = Folder::default();
+    assert_eq!(run(&folder, "--appendonly yes", "PING"), "yes: ");
+    assert_eq!(run(&folder, "", "SET more v"), "yes: new");
+    assert_eq!(run(&folder, "", "PING"), "yes: more new");
+}
+
+#[test]
+fn a_rewritten_config_keeps_the_aof_on_without_save_points() {
+    let server = Launch::slabline().config("").start();
+    let mut client = server.connect();
+    client.call(&["CONFIG", "SET", "save", ""]);
+    client.ok("CONFIG REWRITE");
+    let text = fs::read_to_string(server.folder().join("redis.conf")).unwrap();
+    let fresh = Launch::slabline().config(text).start();
+    assert_eq!(fresh.connect().info("aof_enabled"), "1");
 }

@@ -95,6 +95,6 @@ fn files_are_for_their_owner_alone() {
     let (folder, _) = logged_folder();
     folder.start("").shut_down("SAVE");
     let mode = |name: &Path| fs::metadata(folder.path(name)).unwrap().permissions().mode() & 0o777;
-    assert_eq!(folder.names().iter().map(|name| mode(name)).collect::<Vec<_>>(), [0o600; 4]);
+    assert_eq!(folder.names().iter().map(|name| mode(name)).collect::<Vec<_>>(), [0o600; 5]);
     assert_eq!(mode("appendonlydir".as_ref()), 0o700);
 }

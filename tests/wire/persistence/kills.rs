@@ -128,7 +128,11 @@ fn a_killed_rewrite_or_save_leaves_no_litter() {
         let server = start();
         assert_eq!(server.connect().run("STRLEN large").int() as usize, 32 * MB);
         let mut names = folder.names();
-        names.retain(|name| !name.ends_with("dump.rdb") && !name.ends_with("appendonly.aof.manifest"));
+        names.retain(|name| {
+            !["dump.rdb", "appendonly.aof.manifest", "appendonly.aof.snapshots"]
+                .iter()
+                .any(|it| name.ends_with(it))
+        });
         assert_eq!(names.len(), folder.log_files().len(), "{names:?}");
     }
 }

@@ -7,8 +7,10 @@ mod damage;
 mod failing_disk;
 mod filters;
 mod fixtures;
+mod flushing;
 mod kills;
 mod reloading;
+mod restoring;
 mod saving;
 mod sharing;
 

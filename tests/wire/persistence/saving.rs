@@ -26,7 +26,7 @@ fn save_and_bgsave_hold_the_instant_at_which_they_ran() {
         let (contents, mut client) = (filled(&server, ""), server.connect());
         assert!(client.stat("rdb_changes_since_last_save") > 0);
         let replies =
-            client.pipeline([request, "APPEND text more", "DEL set:large", "SWAPDB 0 9", "FLUSHALL"]);
+            client.pipeline([request, "APPEND text more", "DEL set:large", "SWAPDB 0 9", "FLUSHDB"]);
         assert!(!replies.iter().any(Reply::is_error), "{replies:?}");
         client.wait_for_files();
         assert_eq!(client.stat("rdb_saves"), 1);

@@ -10,7 +10,7 @@ use crate::MB;
 fn limits_on_clients_bind_neither_a_replica_nor_a_restart() {
     const STRICT: &str = "--proto-max-bulk-len 1mb --script-memory-limit 1mb --client-query-buffer-limit 1mb";
     let folder = Folder::default();
-    let primary = folder.start("--save");
+    let primary = folder.start("--appendonly yes --save");
     let (replica, mut client) = (primary.start_replica(STRICT), primary.connect());
     let writes = ["SETBIT bit 30000000 1", "BITFIELD field SET u8 30000000 1", "SETRANGE range 3000000 x"];
     assert!(!client.pipeline(writes.into_iter().chain(["APPEND range y"])).iter().any(Reply::is_error));
