@@ -41,7 +41,7 @@ fn serve(config: Config) -> Result<(), Box<dyn Error>> {
 
 fn run_server(mut config: Config) -> Result<(), Box<dyn Error>> {
     let supervisor = Supervisor::attach(&config)?;
-    system::start_allocator_thread();
+    system::start_allocator_threads();
     for (level, notice) in config.notices() {
         log::log!(level, "{notice}");
     }

@@ -28,6 +28,12 @@ impl<'a> Element<'a> {
         }
     }
 
+    /// For an element that was stored as an integer.
+    #[inline(always)]
+    pub(crate) fn number(self) -> i64 {
+        if let Self::Int(number) = self { number } else { 0 }
+    }
+
     #[inline]
     pub(crate) fn len_at_most(self, limit: usize) -> bool {
         (matches!(self, Self::Int(_)) && limit >= 20) || self.text().len() <= limit

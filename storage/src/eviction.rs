@@ -174,12 +174,17 @@ impl Store {
         self.evict_step().map(drop)
     }
 
-    /// Evicts a few keys, if the store is over its limit; says whether it was.
+    /// If the store is over its limit, frees some dead memory, or else evicts a few keys. Says whether it was.
     pub(crate) fn evict_step(&mut self) -> Result<bool, OutOfMemory> {
         self.pool.searched = 0;
         for evicted in 0..4 * EVICTIONS_PER_BATCH {
             if self.excess_bytes() == 0 || self.common.keeps_all_keys {
                 return Ok(evicted > 0);
+            }
+            // Looking through every database for dead memory is paid for once a batch.
+            let is_new_batch = self.pool.evictions_left == 0 || self.pool.candidates.is_empty();
+            if (is_new_batch || self.keyspace().contents.heap.needs_purge()) && self.reclaim_step() {
+                continue;
             }
             if !self.evict_one()? {
                 break;

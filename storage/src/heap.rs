@@ -131,6 +131,8 @@ pub struct Heap {
     by_size: BTreeSet<(u16, u32)>,
     /// Sorted sets that have lost a long range, and may have members to purge.
     to_purge: BTreeSet<u32>,
+    /// Edits of sorted sets since one of them last paid for a step of that.
+    unpaid_edits: usize,
 }
 
 #[inline]
@@ -225,6 +227,29 @@ impl Heap {
     /// The only way to change an object, so that the count of bytes stays right.
     #[inline]
     pub fn edit<T>(&mut self, id: &[u8], edit: impl FnOnce(&mut Object) -> T) -> T {
+        if self.needs_purge() {
+            self.pay_for_purge(id);
+        }
+        self.edit_unpaid(id, edit)
+    }
+
+    /// Members are purged faster than they can be added, so dead ones never pile up, even during a load.
+    #[cold]
+    fn pay_for_purge(&mut self, id: &[u8]) {
+        self.unpaid_edits += usize::from(matches!(self.get(id), Object::SortedSet(_)));
+        if self.unpaid_edits >= ScoreIndex::PURGE_STEP_LEN / 4 {
+            self.unpaid_edits = 0;
+            self.purge_step();
+        }
+    }
+
+    #[inline]
+    pub fn needs_purge(&self) -> bool {
+        !self.to_purge.is_empty()
+    }
+
+    #[inline]
+    fn edit_unpaid<T>(&mut self, id: &[u8], edit: impl FnOnce(&mut Object) -> T) -> T {
         let (object, _) = self.slot_mut(number(id)).as_mut().expect("an item's object exists");
         let (before, streams_before) = (object.memory_bytes(), object.stream_count());
         let filters_before = object.filter_count();
@@ -257,7 +282,7 @@ impl Heap {
     pub fn purge_step(&mut self) -> bool {
         let Some(number) = self.to_purge.pop_first() else { return false };
         if self.slot(number).as_ref().is_some_and(|(object, _)| object.needs_purge()) {
-            self.edit(&number.to_le_bytes(), |object| object.sorted_set_mut().purge_step());
+            self.edit_unpaid(&number.to_le_bytes(), |object| object.sorted_set_mut().purge_step());
         }
         true
     }

@@ -5,7 +5,7 @@ use crate::collections::{Hash, List, Set, SortedSet, Stream};
 use crate::element::read_int;
 use crate::heap::{Heap, Object};
 use crate::layout::{self, Kind};
-use crate::memory::{ClassSummary, Reclaimer};
+use crate::memory::{ClassSummary, Reclaimer, snug_chunk_bytes};
 use crate::tag::Tag;
 use crate::value::{Str, Value};
 
@@ -136,13 +136,17 @@ impl<'a> Item<'a> {
         self.value().encoding_name()
     }
 
-    /// The chunk, its objects, and the item's share of the index and the wheel.
+    /// The chunk, its objects, and the item's share of the index and the wheel. A chunk that the item has shrunk
+    /// in counts as the one that it would get afresh, so that undoing a write restores the figure.
     pub fn memory_bytes(self) -> usize {
         const INDEX_BYTES: usize = 8;
         const WHEEL_BYTES: usize = 4;
         let objects = layout::object_id_ranges(self.chunk).map(|id| self.heap.get(&self.chunk[id]));
         let objects: usize = objects.map(Object::memory_bytes).sum();
-        self.chunk.len() + objects + INDEX_BYTES + self.due_ms().map_or(0, |_| WHEEL_BYTES)
+        snug_chunk_bytes(layout::used_len(self.chunk))
+            + objects
+            + INDEX_BYTES
+            + self.due_ms().map_or(0, |_| WHEEL_BYTES)
     }
 
     /// The [id](crate::ClassSummary::id) of its chunk's class.

@@ -1,5 +1,6 @@
 //! A store that removes nothing of its own accord, as during a pause. What has expired is only hidden.
 
+use crate::heap::Object;
 use crate::item::Item;
 use crate::key::Key;
 use crate::keyspace::Keyspace;
@@ -24,10 +25,16 @@ impl Store {
     }
 
     /// Whether a hash has fields left besides those that are due. Nothing that reads a hash knows of
-    /// expiry, so they are removed from a copy.
+    /// expiry, so they are removed from a copy, or in a large hash hidden.
     #[cold]
     pub(crate) fn has_kept(&mut self, key: Key<'_>) -> bool {
-        let Some(copy) = self.inspect(key).map(|item| item.to_owned()) else { return false };
+        let Some(mut copy) = self.inspect(key).map(|item| item.to_owned()) else { return false };
+        if let Object::Hash(hash) = &mut copy.contents {
+            hash.hide_expired(self.common.expiry_ms);
+            if hash.len() == 0 {
+                return false;
+            }
+        }
         let stand_in = self.stand_in.get_or_insert_with(|| Box::new(Self::new(1)));
         *stand_in.parts().0 = Keyspace::default();
         stand_in.configure(self.common.settings.clone());

@@ -18,10 +18,16 @@ impl KeyHash {
 
     #[inline(always)]
     pub fn of(bytes: &[u8]) -> Self {
-        let mut hasher = HASHER.build_hasher();
-        hasher.write(bytes);
-        Self(hasher.finish() as u32)
+        Self(wide_hash(bytes) as u32)
     }
+}
+
+/// Its low half is the [`KeyHash`].
+#[inline(always)]
+pub(crate) fn wide_hash(bytes: &[u8]) -> u64 {
+    let mut hasher = HASHER.build_hasher();
+    hasher.write(bytes);
+    hasher.finish()
 }
 
 /// A key with its hash, which is computed once a request.

@@ -85,7 +85,11 @@ impl Keyspace {
     #[inline]
     pub fn memory_bytes(&self) -> usize {
         let Contents { slab, heap } = &self.contents;
-        slab.live_bytes() + heap.memory_bytes() + self.index.memory_bytes() + self.wheel.memory_bytes()
+        slab.live_bytes()
+            + slab.overhead_bytes()
+            + heap.memory_bytes()
+            + self.index.memory_bytes()
+            + self.wheel.memory_bytes()
     }
 
     /// Finds a key, whether or not it has expired.
@@ -266,9 +270,9 @@ impl Keyspace {
         self.remove(place, Event::Expired, common);
     }
 
-    /// Whether removing each key takes less than mapping new memory for the next would.
+    /// Whether removing each key takes less than handing all of them to another thread would.
     pub fn is_tiny(&self) -> bool {
-        self.index.len() <= 64 && self.index.bucket_count() <= 16 && self.contents.slab.page_count() <= 8
+        self.index.len() <= 64 && self.index.bucket_count() <= 16 && self.contents.slab.page_count() <= 256
     }
 
     /// For a flush, which is one change in the journal.

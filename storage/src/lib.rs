@@ -50,7 +50,7 @@ pub use journal::{Change, Details, Event, Journal};
 pub use key::{Key, KeyHash};
 pub use listing::ListingToken;
 pub use maintenance::Load;
-pub use memory::{Blob, ClassSummary, Reclaimer};
+pub use memory::{Blob, ClassSummary, FitAllocator, Reclaimer};
 pub use memory::{give_way, run_in_background, unshared_bytes};
 pub use prefetching::Member;
 pub use rules::{KeyRule, KeyRules};

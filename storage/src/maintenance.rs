@@ -4,7 +4,7 @@ use crate::index::Items;
 use crate::keyspace::Keyspace;
 use crate::store::{Common, Store};
 
-/// Slack that is not worth compacting in any case.
+/// Slack, over all databases, that is not worth compacting in any case.
 const TOLERATED_SLACK_BYTES: usize = 256 * 1024;
 
 /// How pressing it is to return memory. Freeing a page that is 1/n empty moves n items for each
@@ -43,34 +43,62 @@ impl Store {
 
     /// Does one step of whatever is waiting. False when nothing is.
     pub fn maintain(&mut self, load: Load) -> bool {
-        self.free_flushed();
         let evicted = self.evict_step() == Ok(true);
+        self.tidy_step(load, true) || evicted
+    }
+
+    /// As [`Self::maintain`], but no key goes and the index keeps its size, for a load or a pause.
+    pub fn maintain_keeping_keys(&mut self) -> bool {
+        self.tidy_step(Load::Busy, false)
+    }
+
+    fn tidy_step(&mut self, load: Load, removes: bool) -> bool {
+        self.free_flushed();
         let slack_parts = if load == Load::Idle || self.slack_overruns_limit(42) { 50 } else { 3 };
-        let tidied = (0..self.databases()).any(|_| {
+        let compacts = self.slack_bytes() > TOLERATED_SLACK_BYTES;
+        self.step_next_keyspace(|keyspace, common| {
+            (if removes { keyspace.reclaim_step(common) } else { keyspace.contents.heap.purge_step() })
+                | (compacts && keyspace.compact_step(slack_parts, common))
+                | (keyspace.index.promote(load == Load::Idle)
+                    || keyspace.contents.slab.promote(load == Load::Idle))
+                | keyspace.unshare_step(common)
+        })
+    }
+
+    /// Frees some memory that counts against the limit but holds nothing live. False if there is none.
+    pub(crate) fn reclaim_step(&mut self) -> bool {
+        self.step_next_keyspace(Keyspace::reclaim_step)
+    }
+
+    /// Offers `step` each database in use in turn, until it finds work in one.
+    fn step_next_keyspace(&mut self, mut step: impl FnMut(&mut Keyspace, &mut Common) -> bool) -> bool {
+        (0..self.databases()).any(|_| {
             self.next_maintained = (self.next_maintained + 1) % self.databases();
             self.keyspaces[self.next_maintained].contents.slab.page_count() > 0
                 && self.within(self.next_maintained, |store| {
                     let (keyspace, common) = store.parts();
-                    keyspace.hints.clear();
-                    (!common.expires_only_on_access && keyspace.expire_step(common))
-                        | keyspace.rebuild_wheel_step(common)
-                        | keyspace.compact_step(slack_parts, common)
-                        | (keyspace.index.promote(load == Load::Idle)
-                            || keyspace.contents.slab.promote(load == Load::Idle))
-                        | keyspace.shrink_index_step()
-                        | keyspace.unshare_step(common)
-                        | keyspace.contents.heap.purge_step()
+                    let has_stepped = step(keyspace, common);
+                    if has_stepped {
+                        keyspace.hints.clear();
+                    }
+                    has_stepped
                 })
-        });
-        evicted || tidied
+        })
     }
 }
 
 impl Keyspace {
+    fn reclaim_step(&mut self, common: &mut Common) -> bool {
+        (!common.expires_only_on_access && self.expire_step(common))
+            | self.rebuild_wheel_step(common)
+            | self.shrink_index_step()
+            | self.contents.heap.purge_step()
+    }
+
     /// Frees a page or a frame, if slack is more than one part in `parts` of the live bytes.
     fn compact_step(&mut self, parts: usize, common: &mut Common) -> bool {
         let slab = &mut self.contents.slab;
-        if slab.slack_bytes() <= (slab.live_bytes() / parts).max(TOLERATED_SLACK_BYTES) {
+        if slab.slack_bytes() <= slab.live_bytes() / parts {
             return false;
         }
         slab.pack_frames()

@@ -1,6 +1,6 @@
 //! Looking up many keys at once, in steps whose cache misses overlap.
 
-use crate::collections::ScoreIndex;
+use crate::collections::{ScoreIndex, is_long};
 use crate::element::Element;
 use crate::heap::Object;
 use crate::key::{Key, KeyHash};
@@ -18,15 +18,12 @@ pub struct Member<'a> {
 }
 
 impl Member<'_> {
-    /// The large tree that the command may have to edit: of a sorted set, or of a hash's deadlines.
+    /// The large sorted set whose tree the command may have to visit.
     #[inline(always)]
-    fn order_to_edit(self, object: &Object) -> Option<&ScoreIndex> {
-        let index = match object {
-            Object::SortedSet(index) => index,
-            Object::Hash(large) => large.deadlines.as_ref()?,
-            _ => return None,
-        };
-        (self.is_written && index.len() >= MIN_COLD_TREE_LEN).then_some(index)
+    fn order_to_visit(self, object: &Object) -> Option<&ScoreIndex> {
+        let Object::SortedSet(index) = object else { return None };
+        (index.len() >= MIN_COLD_TREE_LEN && (self.is_written || is_long(Element::Bytes(self.name))))
+            .then_some(index)
     }
 }
 
@@ -53,14 +50,14 @@ impl Store {
             for (object, member) in self.with_objects(members.clone()) {
                 let hash = || Element::from(member.name).hash();
                 match object {
-                    Object::Hash(large) => large.prefetch(hash(), second_step),
+                    Object::Hash(large) => large.fields.prefetch(hash(), second_step),
                     Object::Set(table) => table.prefetch(hash(), second_step),
-                    Object::SortedSet(index) => index.table.prefetch(hash(), second_step),
+                    Object::SortedSet(index) => index.prefetch(member.name.into(), second_step),
                     Object::Filter(filter) => filter.prefetch(member.name, second_step),
                     _ => continue,
                 }
                 any_is_large = true;
-                any_is_reordered |= member.order_to_edit(object).is_some();
+                any_is_reordered |= member.order_to_visit(object).is_some();
             }
             if !any_is_large {
                 return;
@@ -69,8 +66,9 @@ impl Store {
         if any_is_reordered {
             let members = self.with_objects(members);
             ScoreIndex::prefetch_pages(
-                members
-                    .filter_map(|(object, member)| Some((member.order_to_edit(object)?, member.name.into()))),
+                members.filter_map(|(object, member)| {
+                    Some((member.order_to_visit(object)?, member.name.into()))
+                }),
             );
         }
     }

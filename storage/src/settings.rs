@@ -95,14 +95,21 @@ impl Default for PackedLimits {
 }
 
 impl PackedLimits {
-    /// A run counts its elements in 16 bits, and an entry has up to three.
-    const MAX_ENTRIES: usize = 20_000;
+    /// A run counts its elements in 15 bits, and an entry has up to three.
+    const MAX_ENTRIES: usize = 10_000;
 
     pub(crate) fn bounded(mut self) -> Self {
         for entries in [&mut self.hash_entries, &mut self.set_entries, &mut self.sorted_set_entries] {
             *entries = Self::MAX_ENTRIES.min(*entries);
         }
         self
+    }
+
+    /// Whether a hash, set or sorted set that is past its limits stays packed. With so few entries a table is no
+    /// faster, and would cost more than a twentieth of the bytes.
+    #[inline]
+    pub(crate) fn packs_anyway(len: usize, byte_len: usize) -> bool {
+        len <= 32 && byte_len <= 12 * 1024
     }
 
     /// The sizes are those of Redis's lists, which take a byte more for each element and seven in all.

@@ -16,6 +16,9 @@ use crate::store::{Common, Store};
 /// A step of the walk ends once it has saved this much.
 const STEP_BYTES: usize = 128 * 1024;
 
+/// Or once it has been through this much of the slab. A page counts for a little even if it is not in use.
+const WALKED_BYTES: usize = 48 * 1024;
+
 /// The most that a large collection or a huge string counts for.
 const SHARED_BYTES: usize = 1 << 16;
 
@@ -121,25 +124,25 @@ impl Keyspace {
         }
     }
 
-    /// Saves what is left of one page, or a part of that if its items stand for large values.
+    /// Saves a full page's worth of items, or fewer if they stand for large values.
     fn walk_step(&mut self, common: &mut Common) {
-        let slab = &self.contents.slab;
-        let Some(page) =
-            self.walk.as_ref().map(|walk| walk.next_page).filter(|&page| page < slab.page_count())
-        else {
-            self.walk = None;
-            return;
-        };
-        let end_bytes = common.snapshot.saved.pinned_bytes + STEP_BYTES;
-        for chunk in slab.chunks_of(page) {
-            if common.snapshot.saved.pinned_bytes >= end_bytes {
-                return;
+        let (end_bytes, mut walked_bytes) = (common.snapshot.saved.pinned_bytes + STEP_BYTES, 0);
+        while walked_bytes < WALKED_BYTES {
+            let page_count = self.contents.slab.page_count();
+            self.walk.take_if(|walk| walk.next_page >= page_count);
+            let Some(Walk { next_page: page, db }) = self.walk else { return };
+            walked_bytes += 64;
+            for chunk in self.contents.slab.chunks_of(page) {
+                if common.snapshot.saved.pinned_bytes >= end_bytes {
+                    return;
+                }
+                if self.contents.slab.is_live(chunk) {
+                    self.preserve(chunk, common);
+                }
+                walked_bytes += chunk.len();
             }
-            if self.contents.slab.is_live(chunk) {
-                self.preserve(chunk, common);
-            }
+            self.walk = Some(Walk { db, next_page: page + 1 });
         }
-        self.walk.iter_mut().for_each(|walk| walk.next_page += 1);
     }
 }
 

@@ -31,7 +31,10 @@ pub struct Summary {
     pub keys: usize,
     pub expiring_keys: usize,
     pub average_ttl_ms: i64,
+    /// Hashes that have a field with a deadline.
+    pub timed_hashes: usize,
     pub item_bytes: usize,
+    /// The key index, and the slab's own tables.
     pub index_bytes: usize,
     pub wheel_bytes: usize,
     /// Held by the slab until compaction returns it, and no part of [`Store::memory_bytes`].
@@ -235,8 +238,9 @@ impl Store {
             keys: index.len(),
             expiring_keys: *expiring,
             average_ttl_ms: (average_deadline_ms - self.common.now_ms).max(0),
+            timed_hashes: self.keyspaces[db].timed_hashes,
             item_bytes: contents.slab.live_bytes() + contents.heap.memory_bytes(),
-            index_bytes: index.memory_bytes(),
+            index_bytes: index.memory_bytes() + contents.slab.overhead_bytes(),
             wheel_bytes: wheel.memory_bytes(),
             slack_bytes: contents.slab.slack_bytes(),
         }

@@ -5,7 +5,7 @@ use crate::heap::Object;
 use crate::key::Key;
 use crate::keyspace::Keyspace;
 use crate::layout::{self, Kind};
-use crate::memory::{Blob, allocation_bytes};
+use crate::memory::{Blob, roomy_len};
 use crate::store::{Common, Store};
 use crate::value::Str;
 
@@ -65,7 +65,7 @@ impl Store {
         let needs_copy = |blob: &&Blob| blob.len() >= HUGE_BYTES && !blob.can_grow_in_place(added_bytes);
         let Some(source) = keyspace.long_string(key).filter(needs_copy).cloned() else { return false };
         if keyspace.unsharing.iter().all(|unsharing| *unsharing.key != *key.bytes) {
-            let copy = Vec::with_capacity(allocation_bytes(source.len() + added_bytes + 1024));
+            let copy = Vec::with_capacity(roomy_len(source.len() + added_bytes + 1024));
             keyspace.unsharing.push(Unsharing { key: key.bytes.into(), source, copy });
         }
         true

@@ -15,6 +15,7 @@ const MAX_MILESTONES: usize = 4096;
 /// second alone would make all keys of a busy cache look equally old.
 #[derive(Clone, Default)]
 pub struct UsageClock {
+    wall_second: u64,
     second: u64,
     tick: u64,
     /// Ticks beyond the seconds, with the second in which they were made, for telling idle time.
@@ -28,10 +29,14 @@ struct Milestone {
 }
 
 impl UsageClock {
-    /// A wall clock that steps back stands still here.
+    /// After the wall clock is set back, time goes on from there. One that only wavers stands still.
     #[inline]
     pub fn advance_to(&mut self, now_ms: i64) {
-        let elapsed = (now_ms as u64 / 1000).saturating_sub(self.second);
+        let wall_second = now_ms as u64 / 1000;
+        let elapsed = wall_second.saturating_sub(self.wall_second);
+        if wall_second + 1 != self.wall_second {
+            self.wall_second = wall_second;
+        }
         self.second += elapsed;
         self.tick += elapsed;
     }
@@ -126,6 +131,17 @@ impl UsageClock {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn idle_time_goes_on_after_the_clock_steps_back() {
+        let mut clock = UsageClock::default();
+        clock.advance_to(1_700_003_600_000);
+        let stamp = clock.idle_stamp(0);
+        for now_ms in [1_700_003_605_000, 1_700_000_000_000, 1_700_000_007_000] {
+            clock.advance_to(now_ms);
+        }
+        assert_eq!(clock.idle_seconds(stamp), 12);
+    }
 
     #[test]
     fn idle_time_is_in_seconds_however_fast_the_clock_ticked() {

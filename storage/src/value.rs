@@ -85,12 +85,18 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The answer to `OBJECT ENCODING`: Redis's name for the nearest of its own encodings.
+    /// The answer to `OBJECT ENCODING`: Redis's name for the encoding that it would use.
     pub fn encoding_name(self) -> &'static str {
         match self {
             Self::String(Str::Int(_)) => "int",
             Self::String(Str::Short(bytes)) if bytes.len() <= 44 => "embstr",
             Self::String(_) | Self::Filter(_) => "raw",
+            Self::Hash(Hash(HashForm::Packed(run, _))) | Self::Set(Set(SetForm::Packed(run)))
+                if run.is_outgrown() =>
+            {
+                "hashtable"
+            }
+            Self::SortedSet(SortedSet(SortedSetForm::Packed(run))) if run.is_outgrown() => "skiplist",
             Self::Hash(Hash(HashForm::Packed(_, 3))) => "listpackex",
             Self::Hash(Hash(HashForm::Large(_))) | Self::Set(Set(SetForm::Large(_))) => "hashtable",
             Self::List(List(ListForm::Large(_))) => "quicklist",

@@ -301,6 +301,75 @@ fn fields_that_nobody_reads_expire_and_are_recorded() {
 }
 
 #[test]
+fn a_store_that_keeps_all_keys_hides_expired_fields_without_copying_the_hash() {
+    let mut store = Store::new(1);
+    for number in 0..20_000 {
+        let (field, expiry) = (Element::Int(number), Expiry::At(if number < 19_990 { 1000 } else { 9000 }));
+        store.entry(key()).hash().unwrap().insert(field, field, expiry);
+    }
+    store.keep_all_keys(true);
+    store.set_time(2000);
+    let copied_before = unshared_bytes();
+    for _ in 0..1000 {
+        assert_eq!(store.get(key()).unwrap().hash().unwrap().get(Element::Int(5)), None);
+    }
+    // Other tests add to this figure too, but far less than a thousand copies would.
+    assert!(unshared_bytes() - copied_before < 100 * store.memory_bytes());
+    let hash = store.get(key()).unwrap().hash().unwrap();
+    assert_eq!((hash.len(), hash.iter().count(), hash.earliest_deadline_ms()), (10, 10, Some(9000)));
+    assert_eq!(scanned(|at, found| hash.scan(at, 99, |field, _| _ = found.insert(owned(field)))).len(), 10);
+    assert!(matches!(hash.random(&mut Rng::with_seed(1)), Some((Element::Int(19_990..), _))));
+    store.set_time(9001);
+    assert!(store.get(key()).is_none() && store.summary(0).timed_hashes == 1);
+}
+
+/// Nothing here maintains the store, just as nothing may get to during a load or under a flood of writes.
+#[test]
+fn dead_memory_goes_before_any_live_key() {
+    for policy in [EvictionPolicy::AllKeysLru, EvictionPolicy::NoEviction] {
+        let mut store = Store::new(2);
+        store.configure(Settings { memory_limit_bytes: 3 << 20, policy, ..Settings::default() });
+        for number in 0..10_000 {
+            store.entry(Key::new(format!("kept:{number}").as_bytes())).set_string(&[7; 200], Expiry::Never);
+        }
+        store.select(1);
+        for round in 0..200 {
+            store.set_time(1000 * round);
+            for number in 1000 * round..1000 * (round + 1) {
+                let name = format!("{number:x>0$}", [9, 60][number as usize % 2]);
+                store.make_room(|| 100).unwrap();
+                store
+                    .entry(key())
+                    .sorted_set()
+                    .unwrap()
+                    .update(name.as_bytes().into(), |_| Some(number as f64));
+                store.entry(Key::new(name.as_bytes())).set_string(b"brief", Expiry::At(1000 * round + 500));
+            }
+            let mut set = store.entry(key()).sorted_set().unwrap();
+            set.remove_ranks(0..set.view().len().saturating_sub(2000));
+        }
+        assert_eq!((store.stats().evicted_keys, store.summary(0).keys), (0, 10_000));
+    }
+}
+
+#[test]
+fn a_collection_with_a_long_element_costs_little_more_than_its_bytes_and_is_named_as_in_redis() {
+    let (mut store, long) = (Store::new(1), Element::Bytes(&[b'x'; 70]));
+    let [hash, set, sorted] = [b"h", b"s", b"z"].map(|name| Key::new(name));
+    for element in [long, Element::Int(1)] {
+        store.entry(hash).hash().unwrap().insert(element, Element::Int(1), Expiry::At(5000));
+        store.entry(set).set().unwrap().insert(element);
+        store.entry(sorted).sorted_set().unwrap().update(element, |_| Some(1.0));
+    }
+    assert!([hash, set, sorted].iter().all(|&key| store.get(key).unwrap().memory_bytes() < 112));
+    store.entry(hash).hash().unwrap().remove(long);
+    store.entry(set).set().unwrap().remove(long);
+    store.entry(sorted).sorted_set().unwrap().remove(long);
+    let names = [hash, set, sorted].map(|key| store.get(key).unwrap().encoding_name());
+    assert_eq!(names, ["hashtable", "hashtable", "skiplist"]);
+}
+
+#[test]
 fn random_members_of_a_table_are_uniform() {
     let (mut set, mut rng) = (SetMut::draft(Store::new(1).draft()), Rng::with_seed(1));
     (0..200)

@@ -295,7 +295,7 @@ fn stats_count_what_clients_did() {
         "M> set a 0 0 20|twenty-bytes-of-data|set b 0 0 20|twenty-bytes-of-data|get a b c|delete c|touch a 0| => ...
          M> stats|        => ...|STAT cmd_get 3|STAT cmd_set 2|...|STAT get_hits 2|STAT get_misses 1|STAT delete_hits 0|STAT delete_misses 1|...|STAT touch_hits 1|...|STAT curr_items 2|...|END|
          M> stats items|  => STAT items:11:number 2|END|
-         M> stats slabs|  => STAT 11:chunk_size 26|...|STAT 11:used_chunks 2|STAT 11:free_chunks 2518|STAT active_slabs 1|STAT total_malloced 65536|END|
+         M> stats slabs|  => STAT 11:chunk_size 26|...|STAT 11:used_chunks 2|STAT 11:free_chunks 1|STAT active_slabs 1|STAT total_malloced 78|END|
          M> stats settings| => ...|STAT evictions off|...|STAT item_size_max 1048576|...
          M> stats reset|stats| => RESET|...|STAT cmd_get 0|...",
     );

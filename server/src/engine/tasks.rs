@@ -152,10 +152,10 @@ impl Engine<'_> {
         let end = server.stopwatch.after_us(SLICE_US);
         let load = if server.tasks.is_quiet { Load::Idle } else { Load::Busy };
         // Neither a load nor a pause may see keys go.
-        server.tasks.pending &=
-            !server.gates.intersects(Gates::LOADING | Gates::WRITES_PAUSED | Gates::ALL_PAUSED);
+        let keeps_keys = server.gates.intersects(Gates::LOADING | Gates::WRITES_PAUSED | Gates::ALL_PAUSED);
         loop {
-            server.tasks.pending = server.tasks.pending && store.maintain(load);
+            server.tasks.pending = server.tasks.pending
+                && if keeps_keys { store.maintain_keeping_keys() } else { store.maintain(load) };
             let is_walking = server.durability.walk_step(store);
             server.tasks.last_slice_end = server.stopwatch.now();
             if !(server.tasks.pending || is_walking) || server.tasks.last_slice_end > end {

@@ -143,10 +143,9 @@ fn items(cx: &mut Context<'_>) {
 
 fn slabs(cx: &mut Context<'_>) {
     let (mut class_count, mut total_bytes) = (0, 0);
-    for ClassSummary { id, chunk_bytes, chunks_per_page, pages, page_bytes, used_chunks } in
+    for ClassSummary { id, chunk_bytes, chunks_per_page, pages, chunks, used_chunks } in
         cx.store.size_classes(0)
     {
-        let chunks = pages * chunks_per_page;
         for (name, value) in [
             ("chunk_size", chunk_bytes),
             ("chunks_per_page", chunks_per_page),
@@ -157,7 +156,7 @@ fn slabs(cx: &mut Context<'_>) {
         ] {
             stat(cx.reply, format_args!("{id}:{name}"), value);
         }
-        (class_count, total_bytes) = (class_count + 1, total_bytes + pages * page_bytes);
+        (class_count, total_bytes) = (class_count + 1, total_bytes + chunks * chunk_bytes);
     }
     stat(cx.reply, "active_slabs", class_count);
     stat(cx.reply, "total_malloced", total_bytes);

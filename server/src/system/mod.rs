@@ -17,7 +17,7 @@ use std::ptr::null_mut;
 use std::sync::LazyLock;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use allocator::{allocated_bytes, allocator_report, purge_allocator, start_allocator_thread};
+pub use allocator::{allocated_bytes, allocator_report, purge_allocator, start_allocator_threads};
 pub(crate) use arguments::mask_arguments;
 pub use memory::{physical_memory_bytes, usable_memory_bytes};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};

@@ -6,12 +6,13 @@
 use std::cmp::Ordering;
 use std::collections::{HashSet, VecDeque};
 
-use super::hash::{Hash, LargeHash};
-use super::holder::count_bytes;
+use super::deadlines::Deadlines;
+use super::hash::Hash;
 use super::int_set::IntSet;
+use super::large_hash::LargeHash;
 use super::list::{LargeList, ListShape};
 use super::run::{Run, encoded_len, push_encoded};
-use super::score_index::{ByScore, ScoreIndex, StoredScore, score_of};
+use super::score_index::{ByScore, ScoreIndex, StoredScore, is_long, score_of};
 use super::table::Table;
 use super::tree::{Shape, Tree};
 use crate::element::Element;
@@ -63,8 +64,8 @@ impl Staged {
         Run::new(&self.payload[2..], self.len)
     }
 
-    fn finish(&mut self) -> &[u8] {
-        self.payload[..2].copy_from_slice(&count_bytes(self.len));
+    fn finish(&mut self, is_outgrown: bool) -> &[u8] {
+        self.payload[..2].copy_from_slice(&Run::header(self.len, is_outgrown));
         &self.payload
     }
 
@@ -80,7 +81,7 @@ enum Large {
     List(Vec<LargeList>),
     Set(Table<1>),
     Hash(LargeHash),
-    /// A sorted set whose batches have each come before, or after, all the others.
+    /// A sorted set of short members, whose batches have each come before, or after, all the others.
     Ordered(Table<2>, VecDeque<Tree<ByScore>>),
     Shuffled(ScoreIndex),
 }
@@ -179,6 +180,13 @@ impl Builder {
 
     #[inline]
     fn packs(&self) -> bool {
+        let may_outgrow = self.large.is_none() && self.collection != Collection::List;
+        self.is_within_limits()
+            || (may_outgrow && PackedLimits::packs_anyway(self.len, self.staged.payload.len()))
+    }
+
+    #[inline]
+    fn is_within_limits(&self) -> bool {
         let fits = |max_len| self.len <= max_len && !self.has_long_element;
         self.large.is_none()
             && match self.collection {
@@ -215,9 +223,13 @@ impl Builder {
                 table.len()
             }
             Large::Hash(hash) => {
-                hash.fields.extend(run);
-                for (field, deadline_ms) in run.step_by(2).zip(self.deadlines.drain(..)) {
-                    hash.set_deadline(field, (deadline_ms > 0).then_some(deadline_ms));
+                if self.deadlines.is_empty() {
+                    hash.fields.extend(pairs(run).flat_map(|[field, value]| [field, value, Deadlines::NONE]));
+                } else {
+                    self.deadlines.resize(run.len() / 2, 0);
+                    for ([field, value], deadline_ms) in pairs(run).zip(self.deadlines.drain(..)) {
+                        hash.insert(field, value, (deadline_ms > 0).then_some(deadline_ms));
+                    }
                 }
                 hash.fields.len()
             }
@@ -255,13 +267,14 @@ impl Builder {
             entry.set_payload(Kind::IntSet, &IntSet::payload_of(&values), expiry);
             return Ok(());
         }
+        let is_outgrown = !self.is_within_limits();
         let kind = match self.collection {
             Collection::List => Kind::List,
             Collection::Set => self.check_distinct(1).map(|()| Kind::Set)?,
             Collection::Hash => self.check_distinct(2).map(|()| self.interleave_deadlines())?,
-            Collection::SortedSet => self.check_distinct(2).map(|()| self.sort_packed())?,
+            Collection::SortedSet => self.check_distinct(2).map(|()| self.sort_packed(is_outgrown))?,
         };
-        entry.set_payload(kind, self.staged.finish(), expiry);
+        entry.set_payload(kind, self.staged.finish(is_outgrown), expiry);
         Ok(())
     }
 
@@ -291,12 +304,13 @@ impl Builder {
         Kind::TimedHash
     }
 
-    fn sort_packed(&mut self) -> Kind {
+    fn sort_packed(&mut self, keeps_negative_zero: bool) -> Kind {
         let run = self.staged.run();
         if self.may_need_sorting && !is_packed_order(run) {
             let unsorted = std::mem::take(&mut self.staged);
             for [member, score] in sorted_pairs(unsorted.run()) {
-                self.staged.push([member, StoredScore::new(score_of(score) + 0.0).element()]);
+                let score = if keeps_negative_zero { score_of(score) } else { score_of(score) + 0.0 };
+                self.staged.push([member, StoredScore::new(score).element()]);
             }
         }
         Kind::SortedSet
@@ -353,7 +367,7 @@ impl Large {
             let is_after =
                 leaves.back().is_none_or(|leaf| by_score(&pair_of(leaf, leaf.len() - 1), lowest).is_lt());
             let is_before = leaves.front().is_some_and(|leaf| by_score(highest, &pair_of(leaf, 0)).is_lt());
-            if is_after || is_before {
+            if (is_after || is_before) && !sorted.iter().any(|entry| is_long(entry[0])) {
                 let added = Tree::leaves(sorted.as_flattened().iter().copied());
                 if is_after {
                     leaves.extend(added);
@@ -362,6 +376,9 @@ impl Large {
                 }
                 table.extend(sorted.as_flattened().iter().copied());
                 return table.len();
+            }
+            if table.len() == 0 {
+                *table = Table::default();
             }
             let tree = Tree::from_leaves(std::mem::take(leaves).into());
             *self = Self::Shuffled(ScoreIndex::from_parts(std::mem::take(table), tree));

@@ -1,60 +1,20 @@
 //! Hashes: a run of fields and values in insertion order, or a table.
 //!
 //! Once a field has had a deadline, a run has a third element in each entry, which is zero for none.
-//! A large hash keeps its deadlines apart, in order. Fields that are due are removed when the key is looked
-//! up, so nothing here sees them.
+//! Fields that are due are removed when the key is looked up, so nothing here sees them.
 
 use super::holder::{Draft, Holder, Packed};
+use super::large_hash::LargeHash;
 use super::page::Page;
-use super::run::{Run, RunMut};
-use super::score_index::{ScoreIndex, entries};
-use super::table::Table;
-use super::tree::Direction;
+use super::run::{Run, RunMut, encoded_len};
 use crate::element::Element;
 use crate::entry::Expiry;
 use crate::heap::Object;
 use crate::item::OwnedItem;
 use crate::journal::Details;
 use crate::layout::Kind;
+use crate::settings::PackedLimits;
 use crate::value::Value;
-
-#[derive(Clone, Default)]
-pub(crate) struct LargeHash {
-    pub fields: Table<2>,
-    pub deadlines: Option<Box<ScoreIndex>>,
-}
-
-impl LargeHash {
-    #[inline]
-    pub fn prefetch(&self, field: crate::key::KeyHash, second_step: bool) {
-        self.fields.prefetch(field, second_step);
-        self.deadlines.iter().for_each(|deadlines| deadlines.table.prefetch(field, second_step));
-    }
-
-    pub fn with_capacity(len: usize) -> Self {
-        Self { fields: Table::with_capacity(len), deadlines: None }
-    }
-
-    #[inline]
-    pub fn memory_bytes(&self) -> usize {
-        self.fields.memory_bytes() + self.deadlines.as_deref().map_or(0, ScoreIndex::memory_bytes)
-    }
-
-    #[inline]
-    pub fn set_deadline(&mut self, field: Element<'_>, deadline_ms: Option<i64>) {
-        if deadline_ms.is_none() && self.deadlines.is_none() {
-            return;
-        }
-        let deadlines = self.deadlines.get_or_insert_default();
-        match (deadlines.score(field), deadline_ms) {
-            (Some(old), Some(deadline_ms)) if old == deadline_ms as f64 => {}
-            (old, Some(deadline_ms)) => deadlines.insert(field, old, deadline_ms as f64),
-            (Some(old), None) => deadlines.remove(field, old),
-            (None, None) => {}
-        }
-        self.deadlines.take_if(|deadlines| deadlines.len() == 0);
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(crate) enum HashForm<'a> {
@@ -104,7 +64,7 @@ impl<'a> Hash<'a> {
         match self.0 {
             HashForm::Packed(run, 2) => run.len() / 2,
             HashForm::Packed(run, _) => run.len() / 3,
-            HashForm::Large(hash) => hash.fields.len(),
+            HashForm::Large(hash) => hash.len(),
         }
     }
 
@@ -117,7 +77,7 @@ impl<'a> Hash<'a> {
         match self.0 {
             HashForm::Packed(run, 2) => run.find(field, 2),
             HashForm::Packed(run, _) => run.find(field, 3),
-            HashForm::Large(hash) => hash.fields.get(field),
+            HashForm::Large(hash) => hash.entry(field),
         }
     }
 
@@ -138,7 +98,7 @@ impl<'a> Hash<'a> {
         match self.0 {
             HashForm::Packed(_, 2) => None,
             HashForm::Packed(..) => packed_deadline(self.entry(field)?),
-            HashForm::Large(hash) => hash.deadlines.as_ref()?.score(field).map(|score| score as i64),
+            HashForm::Large(hash) => hash.deadline_ms(field),
         }
     }
 
@@ -147,11 +107,11 @@ impl<'a> Hash<'a> {
         match self.0 {
             HashForm::Packed(_, 2) => None,
             HashForm::Packed(run, _) => earliest_packed_deadline(run),
-            HashForm::Large(hash) => hash.deadlines.as_ref()?.lowest_score().map(|score| score as i64),
+            HashForm::Large(hash) => hash.earliest_deadline_ms(),
         }
     }
 
-    /// Up to `limit` fields whose deadlines are before `now_ms`.
+    /// About `limit` of the fields whose deadlines are before `now_ms`.
     pub(crate) fn due_fields(self, now_ms: i64, limit: usize) -> Vec<Vec<u8>> {
         let owned = |field: Element<'_>| field.text().to_vec();
         match self.0 {
@@ -160,13 +120,7 @@ impl<'a> Hash<'a> {
                 .filter(|&entry| packed_deadline(entry).is_some_and(|deadline_ms| deadline_ms < now_ms))
                 .map(|entry| owned(entry.pair().0))
                 .collect(),
-            HashForm::Large(LargeHash { deadlines: Some(deadlines), .. }) => entries(
-                deadlines.elements(0..deadlines.len().min(limit), Direction::Forward),
-                Direction::Forward,
-            )
-            .map_while(|(field, deadline_ms)| ((deadline_ms as i64) < now_ms).then(|| owned(field)))
-            .collect(),
-            HashForm::Large(_) => Vec::new(),
+            HashForm::Large(hash) => hash.due_fields(now_ms, limit).map(owned).collect(),
         }
     }
 
@@ -188,17 +142,7 @@ impl<'a> Hash<'a> {
         self,
         parts: std::ops::Range<usize>,
     ) -> impl Iterator<Item = (Element<'a>, Element<'a>)> + Clone {
-        let (mut elements, arity) = match self.0 {
-            HashForm::Packed(run, arity) => (run.into(), arity),
-            HashForm::Large(hash) => (hash.fields.elements(parts), 2),
-        };
-        std::iter::from_fn(move || {
-            let pair = (elements.next()?, elements.next()?);
-            if arity == 3 {
-                elements.next();
-            }
-            Some(pair)
-        })
+        self.parts_with_deadlines(parts).map(|(field, value, _)| (field, value))
     }
 
     /// Fields with their values and deadlines.
@@ -206,17 +150,30 @@ impl<'a> Hash<'a> {
         self.parts_with_deadlines(0..self.part_count())
     }
 
+    #[inline]
     pub fn parts_with_deadlines(
         self,
         parts: std::ops::Range<usize>,
-    ) -> impl Iterator<Item = (Element<'a>, Element<'a>, Option<i64>)> {
-        let mut timed = match self.0 {
-            HashForm::Packed(run, 3) => run,
-            _ => Run::default(),
+    ) -> impl Iterator<Item = (Element<'a>, Element<'a>, Option<i64>)> + Clone {
+        let mut elements = match self.0 {
+            HashForm::Packed(run, _) => run.into(),
+            HashForm::Large(hash) => hash.fields.elements(parts),
         };
-        self.parts(parts).map(move |(field, value)| {
-            (field, value, timed.pop_group(3).map_or_else(|| self.deadline_ms(field), packed_deadline))
-        })
+        std::iter::from_fn(
+            #[inline(always)]
+            move || loop {
+                let (field, value) = (elements.next()?, elements.next()?);
+                let deadline_ms = match self.0 {
+                    HashForm::Packed(_, 2) => None,
+                    HashForm::Packed(..) => Some(elements.next()?.number()).filter(|&ms| ms > 0),
+                    HashForm::Large(hash) => match hash.deadline_of(elements.next()?) {
+                        deadline_ms if hash.hides(deadline_ms) => continue,
+                        deadline_ms => deadline_ms,
+                    },
+                };
+                return Some((field, value, deadline_ms));
+            },
+        )
     }
 
     /// Visits about `count` fields from `cursor` on, and returns the next cursor. A small hash is visited whole.
@@ -225,7 +182,11 @@ impl<'a> Hash<'a> {
             self.iter().for_each(|(field, value)| visit(field, value));
             return 0;
         };
-        hash.fields.scan(cursor, count, |entry| visit(entry.pair().0, entry.pair().1))
+        hash.fields.scan(cursor, count, |entry| {
+            if hash.shows(entry) {
+                visit(entry.pair().0, entry.pair().1);
+            }
+        })
     }
 
     /// Each field is equally likely.
@@ -233,7 +194,9 @@ impl<'a> Hash<'a> {
         match self.0 {
             _ if self.is_empty() => None,
             HashForm::Packed(run, arity) => Some(run.split_at(rng.usize(..self.len()) * arity).1.pair()),
-            HashForm::Large(hash) => Some(hash.fields.random(rng).pair()),
+            HashForm::Large(hash) => std::iter::repeat_with(|| hash.fields.random(rng))
+                .find(|&entry| hash.shows(entry))
+                .map(Run::pair),
         }
     }
 }
@@ -273,8 +236,7 @@ impl<H: Holder> HashMut<H> {
         let HashForm::Packed(run, arity) = self.view().0 else { return };
         let mut hash = LargeHash::with_capacity(capacity);
         for entry in run.groups(arity) {
-            hash.fields.insert(entry.pair().into());
-            hash.set_deadline(entry.pair().0, packed_deadline(entry));
+            hash.insert(entry.pair().0, entry.pair().1, packed_deadline(entry));
         }
         self.0.put_object(Object::Hash(Box::new(hash)));
     }
@@ -313,27 +275,33 @@ impl<H: Holder> HashMut<H> {
         };
         let (hash, limits) = (self.view(), self.0.limits());
         if let HashForm::Packed(run, arity) = hash.0 {
-            let found = hash.entry(field).map(|entry| entry.span());
-            let has_room = found.is_some() || hash.len() < limits.hash_entries;
-            if has_room
-                && field.len_at_most(limits.hash_value_bytes)
-                && value.len_at_most(limits.hash_value_bytes)
-            {
-                let entry = [field, value, Element::Int(deadline_ms.unwrap_or(0))];
-                let span = found.unwrap_or(run.span().back());
+            let found = hash.entry(field);
+            let (len, is_new) = (hash.len() + usize::from(found.is_none()), found.is_none());
+            let is_outgrown = run.is_outgrown()
+                || (is_new && len > limits.hash_entries)
+                || !field.len_at_most(limits.hash_value_bytes)
+                || !value.len_at_most(limits.hash_value_bytes);
+            let entry = [field, value, Element::Int(deadline_ms.unwrap_or(0))];
+            let byte_len =
+                || run.byte_len() - found.map_or(0, |old| old.byte_len()) + encoded_len(&entry[..arity]);
+            if !is_outgrown || PackedLimits::packs_anyway(len, byte_len()) {
+                let (span, was_outgrown) =
+                    (found.map_or(run.span().back(), |old| old.span()), run.is_outgrown());
                 match (hash.is_empty(), deadline_ms) {
-                    (true, None) => Packed(&mut self.0).put(Kind::Hash, &entry[..2]),
-                    (true, Some(_)) => Packed(&mut self.0).put(Kind::TimedHash, &entry),
-                    (false, _) => Packed(&mut self.0).replace(span, &entry[..arity]),
+                    (true, None) => Packed(&mut self.0).put_as(Kind::Hash, &entry[..2], is_outgrown),
+                    (true, Some(_)) => Packed(&mut self.0).put_as(Kind::TimedHash, &entry, is_outgrown),
+                    (false, _) => {
+                        Packed(&mut self.0).replace(span, &entry[..arity]);
+                        if is_outgrown && !was_outgrown {
+                            Packed(&mut self.0).mark_outgrown();
+                        }
+                    }
                 }
-                return found.is_none();
+                return is_new;
             }
             self.make_large(hash.len());
         }
-        self.0.change_object(|object| {
-            object.hash_mut().set_deadline(field, deadline_ms);
-            object.hash_mut().fields.insert([field, value])
-        })
+        self.0.change_object(|object| object.hash_mut().insert(field, value, deadline_ms))
     }
 
     /// Gets the hash ready for a field to have this deadline. Returns it within range.
@@ -344,9 +312,9 @@ impl<H: Holder> HashMut<H> {
         if let HashForm::Packed(run, 2) = self.view().0
             && run.len() > 0
         {
-            let copy = Page::of(run);
+            let (copy, is_outgrown) = (Page::of(run), run.is_outgrown());
             let entries = copy.run().groups(2).flat_map(|entry| entry.chain([Element::Int(0)]));
-            Packed(&mut self.0).put(Kind::TimedHash, &entries.collect::<Vec<_>>());
+            Packed(&mut self.0).put_as(Kind::TimedHash, &entries.collect::<Vec<_>>(), is_outgrown);
         }
         deadline_ms
     }
@@ -387,10 +355,7 @@ impl<H: Holder> HashMut<H> {
         match hash.0 {
             _ if hash.len() == 1 => self.0.clear(),
             HashForm::Packed(..) => Packed(&mut self.0).replace(span, &[]),
-            HashForm::Large(_) => self.0.change_object(|object| {
-                object.hash_mut().set_deadline(field, None);
-                object.hash_mut().fields.remove(field);
-            }),
+            HashForm::Large(_) => self.0.change_object(|object| object.hash_mut().remove(field)),
         }
         true
     }

@@ -7,7 +7,7 @@ use crate::entry::{Entry, Expiry};
 use crate::heap::Object;
 use crate::item::OwnedItem;
 use crate::journal::Details;
-use crate::layout::Kind;
+use crate::layout::{self, Kind, MAX_PAYLOAD_BYTES};
 use crate::settings::PackedLimits;
 use crate::value::Value;
 
@@ -20,9 +20,14 @@ impl<H: Hold> Holder for H {}
 pub(crate) trait Hold {
     fn value(&self) -> Option<Value<'_>>;
     fn limits(&self) -> &PackedLimits;
-    /// These two replace the value and keep the key's deadline.
-    fn put_payload(&mut self, kind: Kind, payload: &[u8]);
+    /// These three replace the value and keep the key's deadline.
+    fn put_payload_with(&mut self, kind: Kind, len: usize, fill: impl FnOnce(&mut [u8]));
     fn put_object(&mut self, object: Object);
+    fn put_payload(&mut self, kind: Kind, payload: &[u8]) {
+        self.put_payload_with(kind, payload.len(), |room| room.copy_from_slice(payload));
+    }
+    /// Rewrites the first two bytes of the payload, as part of a change that has begun.
+    fn set_header(&mut self, header: [u8; 2]);
     fn splice_payload(&mut self, removed: Range<usize>, len: usize, fill: impl FnOnce(&mut [u8]));
     fn change_object<T>(&mut self, edit: impl FnOnce(&mut Object) -> T) -> T;
     fn clear(&mut self);
@@ -38,6 +43,12 @@ pub(crate) trait Hold {
     fn payload(&self) -> &[u8];
 }
 
+fn payload_object(kind: Kind, len: usize, fill: impl FnOnce(&mut [u8])) -> Object {
+    let mut payload = vec![0; len];
+    fill(&mut payload);
+    Object::Bytes(kind, payload.into())
+}
+
 impl Hold for Entry<'_> {
     #[inline(always)]
     fn value(&self) -> Option<Value<'_>> {
@@ -49,8 +60,24 @@ impl Hold for Entry<'_> {
         &self.common.settings.packed
     }
 
-    fn put_payload(&mut self, kind: Kind, payload: &[u8]) {
-        self.set_payload(kind, payload, Expiry::Keep);
+    #[inline]
+    fn put_payload_with(&mut self, kind: Kind, len: usize, fill: impl FnOnce(&mut [u8])) {
+        if len > MAX_PAYLOAD_BYTES {
+            self.put_object(payload_object(kind, len, fill));
+        } else {
+            fill(self.replace(kind, len, Expiry::Keep));
+        }
+    }
+
+    #[inline]
+    fn set_header(&mut self, header: [u8; 2]) {
+        let chunk = self.keyspace.contents.slab.bytes_mut(self.place.expect("the key exists").chunk);
+        if layout::kind(chunk) == Kind::Object {
+            self.edit_object(|object| object.blob_mut().splice(0..2, 2).copy_from_slice(&header));
+        } else {
+            let start = layout::tag_range(chunk).end;
+            chunk[start..start + 2].copy_from_slice(&header);
+        }
     }
 
     fn put_object(&mut self, object: Object) {
@@ -128,8 +155,12 @@ impl Hold for Draft {
         &self.limits
     }
 
-    fn put_payload(&mut self, kind: Kind, payload: &[u8]) {
-        self.put_object(Object::Bytes(kind, payload.to_vec().into()));
+    fn put_payload_with(&mut self, kind: Kind, len: usize, fill: impl FnOnce(&mut [u8])) {
+        self.put_object(payload_object(kind, len, fill));
+    }
+
+    fn set_header(&mut self, header: [u8; 2]) {
+        self.object().blob_mut().splice(0..2, 2).copy_from_slice(&header);
     }
 
     fn put_object(&mut self, object: Object) {
@@ -169,16 +200,25 @@ pub(super) struct Packed<'a, H>(pub &'a mut H);
 
 impl<H: Hold> Packed<'_, H> {
     /// Replaces the holder's value with a run of these elements.
+    #[inline]
     pub fn put(&mut self, kind: Kind, elements: &[crate::Element<'_>]) {
-        let mut payload = vec![0; Run::EMPTY_PAYLOAD.len() + super::run::encoded_len(elements)];
-        payload[..2].copy_from_slice(&count_bytes(elements.len()));
-        super::run::encode(&mut payload[2..], 0, elements.iter().copied(), 0);
-        self.0.put_payload(kind, &payload);
+        self.put_as(kind, elements, false);
     }
-}
 
-pub(super) fn count_bytes(count: usize) -> [u8; 2] {
-    u16::try_from(count).expect("the packed limits are bounded").to_le_bytes()
+    #[inline]
+    pub fn put_as(&mut self, kind: Kind, elements: &[crate::Element<'_>], is_outgrown: bool) {
+        let len = Run::EMPTY_PAYLOAD.len() + super::run::encoded_len(elements);
+        self.0.put_payload_with(kind, len, |payload| {
+            payload[..2].copy_from_slice(&Run::header(elements.len(), is_outgrown));
+            super::run::encode(&mut payload[2..], 0, elements.iter().copied(), 0);
+        });
+    }
+
+    /// Records, after a change, that the run is past the configured limits.
+    #[inline]
+    pub fn mark_outgrown(&mut self) {
+        self.0.set_header(Run::header(self.run().len(), true));
+    }
 }
 
 impl<H: Hold> RunMut for Packed<'_, H> {
@@ -193,10 +233,10 @@ impl<H: Hold> RunMut for Packed<'_, H> {
             return self.0.clear();
         }
         // The elements go first: moving them to the heap reads the run, which must still be whole.
-        let old_count = self.run().len();
+        let (old_count, is_outgrown) = (self.run().len(), self.run().is_outgrown());
         self.0.splice_payload(removed.start + 2..removed.end + 2, len, fill);
         if count != old_count {
-            self.0.splice_payload(0..2, 2, |header| header.copy_from_slice(&count_bytes(count)));
+            self.0.set_header(Run::header(count, is_outgrown));
         }
     }
 }

@@ -8,9 +8,11 @@
 //! creates the key with its first element, converts it as it grows, and deletes it with its last.
 
 mod builder;
+mod deadlines;
 mod hash;
 mod holder;
 mod int_set;
+mod large_hash;
 mod list;
 mod page;
 mod run;
@@ -22,15 +24,16 @@ mod table;
 mod tree;
 
 pub use builder::{Builder, Collection, Repeated};
+pub(crate) use hash::HashForm;
 pub use hash::{Hash, HashMut};
-pub(crate) use hash::{HashForm, LargeHash};
 pub(crate) use holder::Hold;
 pub use holder::{Draft, Holder};
 pub(crate) use int_set::IntSet;
+pub(crate) use large_hash::LargeHash;
 pub use list::{End, List, ListMut};
 pub(crate) use list::{LargeList, ListForm};
 pub(crate) use run::Run;
-pub(crate) use score_index::ScoreIndex;
+pub(crate) use score_index::{ScoreIndex, is_long};
 pub(crate) use set::SetForm;
 pub use set::{Set, SetMut};
 pub(crate) use sorted_set::SortedSetForm;

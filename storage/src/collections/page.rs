@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 
-use triomphe::Arc;
+use triomphe::{Arc, UniqueArc};
 
 use super::run::{Run, RunMut};
-use crate::memory::{allocation_bytes, give_way, note_unshared, prefetch_bytes};
+use crate::memory::{allocation_bytes, give_way, note_unshared, prefetch_bytes, roomy_len, snug_len};
 
 const REFERENCE_COUNT_BYTES: usize = size_of::<usize>();
 
 #[derive(Clone, Default)]
 pub struct Page {
-    /// As large as the allocator makes it anyway, so that most edits fit.
+    /// With a little room to grow.
     bytes: Option<Arc<[u8]>>,
     /// The bytes in use, above 16 bits for the number of elements.
     sizes: u64,
@@ -52,7 +52,20 @@ impl Page {
 
     #[inline]
     pub fn memory_bytes(&self) -> usize {
-        self.bytes.as_ref().map_or(0, |bytes| bytes.len() + REFERENCE_COUNT_BYTES)
+        self.bytes.as_ref().map_or(0, |bytes| allocation_bytes(bytes.len() + REFERENCE_COUNT_BYTES))
+    }
+
+    #[inline(always)]
+    pub fn capacity(&self) -> usize {
+        self.bytes.as_ref().map_or(0, |bytes| bytes.len())
+    }
+
+    /// Moves a page that has elements to an allocation of about this size, which must hold them.
+    pub fn set_capacity(&mut self, capacity: usize) {
+        let mut bytes = zeroed(snug_len(capacity + REFERENCE_COUNT_BYTES));
+        bytes[..self.used_bytes()].copy_from_slice(self.used());
+        self.note_if_shared();
+        self.bytes = Some(bytes.shareable());
     }
 
     /// For a page whose bytes are about to be let go of.
@@ -74,6 +87,12 @@ impl Page {
     }
 }
 
+/// Bytes that fill an allocation of `len`, together with their reference count.
+#[inline]
+fn zeroed(len: usize) -> UniqueArc<[u8]> {
+    std::iter::repeat_n(0, len - REFERENCE_COUNT_BYTES).collect()
+}
+
 impl RunMut for Page {
     #[inline(always)]
     fn run(&self) -> Run<'_> {
@@ -89,8 +108,7 @@ impl RunMut for Page {
         }
         let (old_len, added) = (self.used().len(), removed.start..removed.start + len);
         let new_len = old_len - removed.len() + len;
-        let suits =
-            |bytes: &&mut [u8]| (bytes.len() * 5 / 8..=bytes.len()).contains(&new_len) || new_len == old_len;
+        let suits = |bytes: &&mut [u8]| (old_len.min(bytes.len() * 5 / 8)..=bytes.len()).contains(&new_len);
         if let Some(bytes) = self.bytes.as_mut().and_then(Arc::get_mut).filter(suits) {
             if new_len != old_len {
                 bytes.copy_within(removed.end..old_len, added.end);
@@ -98,8 +116,9 @@ impl RunMut for Page {
             fill(&mut bytes[added]);
         } else {
             self.note_if_shared();
-            let capacity = allocation_bytes(new_len + REFERENCE_COUNT_BYTES) - REFERENCE_COUNT_BYTES;
-            let mut bytes: triomphe::UniqueArc<[u8]> = std::iter::repeat_n(0, capacity).collect();
+            // Many pages are written only once.
+            let fitted_len = if self.bytes.is_some() { roomy_len } else { snug_len };
+            let mut bytes = zeroed(fitted_len(new_len + REFERENCE_COUNT_BYTES));
             bytes[..added.start].copy_from_slice(&self.used()[..removed.start]);
             bytes[added.end..new_len].copy_from_slice(&self.used()[removed.end..]);
             fill(&mut bytes[added]);

@@ -19,6 +19,9 @@ const MAX_SHORT: u8 = 245;
 const LONG_16: u8 = 254;
 const LONG_64: u8 = 255;
 
+/// In an item's count of elements. See [`Run::is_outgrown`].
+const OUTGROWN: u16 = 1 << 15;
+
 #[inline(always)]
 fn tag_of(element: Element<'_>) -> u8 {
     match element {
@@ -146,6 +149,7 @@ pub struct Cursor {
 pub struct Run<'a> {
     bytes: &'a [u8],
     span: Span,
+    is_outgrown: bool,
 }
 
 /// Which elements those are, without the borrow. It holds until the run is next edited.
@@ -190,13 +194,28 @@ impl<'a> Run<'a> {
         Self {
             bytes,
             span: Span { start: Cursor::default(), end: Cursor { offset, tag_before: bytes[offset] }, len },
+            is_outgrown: false,
         }
     }
 
     /// In an item, a run follows the count of its elements.
     #[inline(always)]
     pub fn in_payload(payload: &'a [u8]) -> Self {
-        Self::new(&payload[2..], u16::from_le_bytes([payload[0], payload[1]]).into())
+        let header = u16::from_le_bytes([payload[0], payload[1]]);
+        Self { is_outgrown: header & OUTGROWN != 0, ..Self::new(&payload[2..], (header & !OUTGROWN).into()) }
+    }
+
+    #[inline]
+    pub fn header(count: usize, is_outgrown: bool) -> [u8; 2] {
+        assert!(count < OUTGROWN.into(), "the packed limits are bounded");
+        (count as u16 | if is_outgrown { OUTGROWN } else { 0 }).to_le_bytes()
+    }
+
+    /// Whether the collection in an item has passed the configured limits, so that Redis would have made a table
+    /// of it. It stays a run while it has [few entries](crate::PackedLimits::packs_anyway).
+    #[inline(always)]
+    pub fn is_outgrown(&self) -> bool {
+        self.is_outgrown
     }
 
     #[inline(always)]
@@ -206,7 +225,7 @@ impl<'a> Run<'a> {
 
     #[inline]
     pub fn part(&self, span: Span) -> Self {
-        Self { bytes: self.bytes, span }
+        Self { span, ..*self }
     }
 
     #[inline]

@@ -2,12 +2,13 @@
 
 use super::holder::{Draft, Hold, Holder, Packed};
 use super::int_set::IntSet;
-use super::run::{Run, RunMut};
+use super::run::{Run, RunMut, encoded_len};
 use super::table::Table;
 use crate::element::{Element, int_width, write_int};
 use crate::heap::Object;
 use crate::item::OwnedItem;
 use crate::layout::Kind;
+use crate::settings::PackedLimits;
 use crate::value::Value;
 
 #[derive(Clone, Copy)]
@@ -167,9 +168,9 @@ impl<H: Holder> SetMut<H> {
         if set.contains(member) {
             return false;
         }
-        let packs = |member: Element<'_>| {
-            set.len() < limits.set_entries && member.len_at_most(limits.set_value_bytes)
-        };
+        let is_short = |member: Element<'_>| member.len_at_most(limits.set_value_bytes);
+        let is_outgrown = set.len() >= limits.set_entries || !is_short(member);
+        let packs_anyway = |bytes| PackedLimits::packs_anyway(set.len() + 1, bytes + encoded_len(&[member]));
         match (set.0, member) {
             (SetForm::Large(_), _) => self.insert_large(member),
             (SetForm::Ints(ints), Element::Int(value)) if ints.len() < limits.set_ints => {
@@ -178,16 +179,24 @@ impl<H: Holder> SetMut<H> {
             (SetForm::Packed(_), Element::Int(value)) if self.0.value().is_none() && limits.set_ints > 0 => {
                 self.0.put_payload(Kind::IntSet, &IntSet::payload_of(&[value]));
             }
-            (SetForm::Packed(_), _) if set.is_empty() && packs(member) => {
-                Packed(&mut self.0).put(Kind::Set, &[member])
+            (SetForm::Packed(_), _) if set.is_empty() && (!is_outgrown || packs_anyway(0)) => {
+                Packed(&mut self.0).put_as(Kind::Set, &[member], is_outgrown)
             }
-            (SetForm::Packed(run), _) if packs(member) => {
-                let end = run.span().back();
+            (SetForm::Packed(run), _)
+                if !(is_outgrown || run.is_outgrown()) || packs_anyway(run.byte_len()) =>
+            {
+                let (end, was_outgrown) = (run.span().back(), run.is_outgrown());
                 Packed(&mut self.0).replace(end, &[member]);
+                if is_outgrown && !was_outgrown {
+                    Packed(&mut self.0).mark_outgrown();
+                }
             }
-            (SetForm::Ints(ints), Element::Bytes(_)) if packs(member) && set.iter().all(packs) => {
+            (SetForm::Ints(ints), Element::Bytes(_))
+                if (!is_outgrown && set.iter().all(is_short)) || packs_anyway(0) =>
+            {
+                let is_outgrown = is_outgrown || !set.iter().all(is_short);
                 let members: Vec<_> = ints.iter().map(Element::Int).chain([member]).collect();
-                Packed(&mut self.0).put(Kind::Set, &members);
+                Packed(&mut self.0).put_as(Kind::Set, &members, is_outgrown);
             }
             _ => {
                 self.make_large(set.len());

@@ -4,13 +4,14 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::holder::{Draft, Hold, Holder, Packed};
-use super::run::{Run, RunMut};
+use super::run::{Run, RunMut, encoded_len};
 use super::score_index::{Bound, ScoreIndex, StoredScore, after_entry, entries, score_of};
 use super::tree::{Direction, Elements};
 use crate::element::Element;
 use crate::heap::Object;
 use crate::item::OwnedItem;
 use crate::layout::Kind;
+use crate::settings::PackedLimits;
 use crate::value::Value;
 
 #[derive(Clone, Copy)]
@@ -53,7 +54,7 @@ impl<'a> SortedSet<'a> {
     /// Starts fetching what looking up these members will need.
     pub fn prefetch(self, members: &[Element<'_>]) {
         if let SortedSetForm::Large(index) = self.0 {
-            index.table.prefetch_all(members);
+            index.prefetch_all(members);
         }
     }
 
@@ -68,7 +69,7 @@ impl<'a> SortedSet<'a> {
     fn count_before(self, bound: &Bound<impl Fn(f64) -> Ordering, impl Fn(Element<'_>) -> bool>) -> usize {
         match self.0 {
             SortedSetForm::Packed(run) => bound.split(run).0,
-            SortedSetForm::Large(index) => index.count_before(bound),
+            SortedSetForm::Large(index) => index.order().count_before(bound),
         }
     }
 
@@ -97,7 +98,7 @@ impl<'a> SortedSet<'a> {
     ) -> impl ExactSizeIterator<Item = (Element<'a>, f64)> + Clone {
         let elements = match self.0 {
             SortedSetForm::Packed(run) => Elements::of_run(run, ranks, direction),
-            SortedSetForm::Large(index) => index.elements(ranks, direction),
+            SortedSetForm::Large(index) => Elements::of_tree(index.order(), ranks, direction),
         };
         entries(elements, direction)
     }
@@ -113,12 +114,7 @@ impl<'a> SortedSet<'a> {
             self.iter().for_each(|(member, score)| visit(member, score));
             return 0;
         };
-        index.table.scan(cursor, count, |entry| {
-            let (member, score) = (entry.pair().0, score_of(entry.pair().1));
-            if index.is_live(member, score) {
-                visit(member, score);
-            }
-        })
+        index.scan(cursor, count, visit)
     }
 
     /// Each entry is equally likely.
@@ -139,15 +135,18 @@ impl SortedSetMut<Draft> {
     /// inserting each would.
     pub fn from_sorted(mut draft: Draft, sorted: &[(Element<'_>, f64)]) -> Self {
         let limits = draft.limits();
-        let packs = sorted.len() <= limits.sorted_set_entries
-            && sorted.iter().all(|(member, _)| member.len_at_most(limits.sorted_set_value_bytes));
-        let stored = |&(_, score): &(_, f64)| StoredScore::new(if packs { score + 0.0 } else { score });
+        let is_outgrown = sorted.len() > limits.sorted_set_entries
+            || !sorted.iter().all(|(member, _)| member.len_at_most(limits.sorted_set_value_bytes));
+        let stored = |&(_, score): &(_, f64)| StoredScore::new(if is_outgrown { score } else { score + 0.0 });
         let scores: Vec<_> = sorted.iter().map(stored).collect();
         let elements = sorted.iter().zip(&scores).flat_map(|((member, _), score)| [*member, score.element()]);
-        if !packs {
+        let byte_len = || elements.clone().map(|element| encoded_len(&[element])).sum();
+        let packs_anyway =
+            || PackedLimits::packs_anyway(sorted.len(), 0) && PackedLimits::packs_anyway(0, byte_len());
+        if is_outgrown && !packs_anyway() {
             draft.put_object(Object::SortedSet(Box::new(ScoreIndex::from_elements(elements))));
         } else if !sorted.is_empty() {
-            Packed(&mut draft).put(Kind::SortedSet, &elements.collect::<Vec<_>>());
+            Packed(&mut draft).put_as(Kind::SortedSet, &elements.collect::<Vec<_>>(), is_outgrown);
         }
         Self(draft)
     }
@@ -193,13 +192,16 @@ impl<H: Holder> SortedSetMut<H> {
         let (set, limits) = (self.view(), self.0.limits());
         let old = set.score(member);
         let Some(score) = decide(old).filter(|&score| Some(score) != old) else { return old };
-        if let SortedSetForm::Packed(_) = set.0 {
-            if old.is_some()
-                || (set.len() < limits.sorted_set_entries
-                    && member.len_at_most(limits.sorted_set_value_bytes))
-            {
+        if let SortedSetForm::Packed(run) = set.0 {
+            let is_outgrown = run.is_outgrown()
+                || (old.is_none()
+                    && (set.len() >= limits.sorted_set_entries
+                        || !member.len_at_most(limits.sorted_set_value_bytes)));
+            let byte_len = || run.byte_len() + encoded_len(&[member]);
+            if !is_outgrown || old.is_some() || PackedLimits::packs_anyway(set.len() + 1, byte_len()) {
                 // As in Redis, a small set has no negative zero.
-                self.update_packed(member, old.is_some(), score + 0.0);
+                let score = if is_outgrown { score } else { score + 0.0 };
+                self.update_packed(member, old.is_some(), score, is_outgrown);
                 return old;
             }
             self.make_large();
@@ -208,17 +210,20 @@ impl<H: Holder> SortedSetMut<H> {
         old
     }
 
-    fn update_packed(&mut self, member: Element<'_>, is_present: bool, score: f64) {
+    fn update_packed(&mut self, member: Element<'_>, is_present: bool, score: f64, is_outgrown: bool) {
         let stored = StoredScore::new(score);
         let entry = [member, stored.element()];
         if self.view().len() == usize::from(is_present) {
-            return Packed(&mut self.0).put(Kind::SortedSet, &entry);
+            return Packed(&mut self.0).put_as(Kind::SortedSet, &entry, is_outgrown);
         }
         if is_present {
             self.remove(member);
         }
         let mut packed = Packed(&mut self.0);
         packed.replace(after_entry(member, score).split(packed.run()).1.span().front(), &entry);
+        if is_outgrown {
+            packed.mark_outgrown();
+        }
     }
 
     /// True if the member was there.

@@ -1,7 +1,7 @@
 //! The hash table of large hashes, sets and sorted sets.
 //!
 //! An entry is a group of `ARITY` elements, found by the first. Each bucket is one page with about eight
-//! entries packed in it, so a lookup costs two cache misses and an entry no allocation of its own.
+//! entries packed in it, or fewer if they are long, so a lookup costs two cache misses and an entry no allocation of its own.
 
 use triomphe::Arc;
 
@@ -15,12 +15,17 @@ use crate::memory::{allocation_bytes, prefetch};
 const GROW_ABOVE_LOAD: usize = 8;
 const SHRINK_BELOW_LOAD: usize = 5;
 
-/// A longer entry gets a page of its own, so that changing its neighbours never copies it.
-const MAX_PACKED_BYTES: usize = 512;
+/// Long entries split a bucket sooner, so that an insertion copies little, down to a load of two.
+const GROW_ABOVE_BYTES: usize = 2048;
+const SHRINK_BELOW_BYTES: usize = 1280;
 
-/// With its reference count, a segment just fills 2 KB.
+/// A longer entry gets a page of its own, so that changing its neighbours never copies it.
+const MAX_PACKED_BYTES: usize = 2048;
+
+/// With its reference count, a full segment just fills 2 KB.
 const SEGMENT_LEN: usize = 63;
-const SEGMENT_BYTES: usize = 2048 + size_of::<usize>();
+
+type Segment = Arc<[Bucket]>;
 
 #[derive(Clone, Default)]
 struct Bucket {
@@ -75,7 +80,8 @@ impl Bucket {
 
 #[derive(Clone)]
 pub struct Table<const ARITY: usize> {
-    segments: Arc<Vec<Arc<[Bucket; SEGMENT_LEN]>>>,
+    /// The last may be short.
+    segments: Arc<Vec<Segment>>,
     homes: Homes,
     len: usize,
     bucket_bytes: usize,
@@ -89,15 +95,29 @@ impl<const ARITY: usize> Default for Table<ARITY> {
     }
 }
 
-fn new_segment() -> Arc<[Bucket; SEGMENT_LEN]> {
-    Arc::new(std::array::from_fn(|_| Bucket::default()))
+#[cold]
+fn unshare(segment: &mut Segment) {
+    crate::memory::note_unshared(size_of_val(&**segment));
+    *segment = segment.iter().cloned().collect();
+}
+
+/// The buckets to allocate for a table that uses `count`.
+fn bucket_capacity(count: usize) -> usize {
+    if count > 8 * SEGMENT_LEN {
+        count.next_multiple_of(SEGMENT_LEN)
+    } else {
+        count | ((count.next_power_of_two() / 16).max(2) - 1)
+    }
 }
 
 impl<const ARITY: usize> Table<ARITY> {
-    /// Room for `len` entries without splitting.
+    /// Room for `len` short entries without splitting.
     pub fn with_capacity(len: usize) -> Self {
         let homes = Homes::new((len / GROW_ABOVE_LOAD).max(1));
-        let segments = (0..homes.count().div_ceil(SEGMENT_LEN)).map(|_| new_segment()).collect();
+        let segment = |first: usize| {
+            (first..homes.count().min(first + SEGMENT_LEN)).map(|_| Bucket::default()).collect()
+        };
+        let segments = (0..homes.count()).step_by(SEGMENT_LEN).map(segment).collect();
         Self { segments: Arc::new(segments), homes, len: 0, bucket_bytes: 0, fullest: 0 }
     }
 
@@ -108,7 +128,7 @@ impl<const ARITY: usize> Table<ARITY> {
 
     #[inline]
     pub fn memory_bytes(&self) -> usize {
-        self.bucket_bytes + self.segments.len() * SEGMENT_BYTES
+        self.bucket_bytes + self.homes.count() * size_of::<Bucket>() + (self.segments.len() + 1) * 32
     }
 
     #[inline(always)]
@@ -120,9 +140,9 @@ impl<const ARITY: usize> Table<ARITY> {
     fn edit_bucket<T>(&mut self, home: u32, edit: impl FnOnce(&mut Bucket) -> T) -> T {
         let segment = &mut Arc::make_mut(&mut self.segments)[home as usize / SEGMENT_LEN];
         if !segment.is_unique() {
-            crate::memory::note_unshared(SEGMENT_BYTES);
+            unshare(segment);
         }
-        let bucket = &mut Arc::make_mut(segment)[home as usize % SEGMENT_LEN];
+        let bucket = &mut Arc::get_mut(segment).expect("it is not shared")[home as usize % SEGMENT_LEN];
         let before = bucket.memory_bytes();
         let outcome = edit(bucket);
         self.bucket_bytes = self.bucket_bytes - before + bucket.memory_bytes();
@@ -189,10 +209,27 @@ impl<const ARITY: usize> Table<ARITY> {
             found.is_none() && !was_long
         });
         self.len += usize::from(is_new);
-        if self.len > self.homes.count() * GROW_ABOVE_LOAD {
+        let count = self.homes.count();
+        if self.len > count * if self.bucket_bytes > count * GROW_ABOVE_BYTES { 2 } else { GROW_ABOVE_LOAD } {
             self.split();
         }
         is_new
+    }
+
+    /// Replaces the last element of an entry, if there is one, with a short one.
+    pub fn set_last(&mut self, first: Element<'_>, last: Element<'_>) {
+        self.edit_bucket(self.homes.of(first.hash()), |Bucket { packed, long }| {
+            for page in std::iter::once(packed).chain(long.iter_mut().flat_map(|long| long.iter_mut())) {
+                if let Some(entry) = page.run().find(first, ARITY) {
+                    return page.replace(entry.slice(ARITY - 1..ARITY).span(), &[last]);
+                }
+            }
+        });
+    }
+
+    /// The entries of the bucket that this hash belongs in.
+    pub fn entries_near(&self, hash: KeyHash) -> impl Iterator<Item = Run<'_>> {
+        self.bucket(self.homes.of(hash)).pages().flat_map(|page| page.run().groups(ARITY))
     }
 
     pub fn remove(&mut self, first: Element<'_>) -> bool {
@@ -201,18 +238,37 @@ impl<const ARITY: usize> Table<ARITY> {
             found.map(|span| bucket.packed.replace(span, &[])).is_some() || bucket.remove_long(first)
         });
         self.len -= usize::from(removed);
-        if self.len < (self.homes.count() - 1) * SHRINK_BELOW_LOAD {
+        let fewer = self.homes.count() - 1;
+        if self.len
+            < fewer * if self.bucket_bytes < fewer * SHRINK_BELOW_BYTES { SHRINK_BELOW_LOAD } else { 1 }
+        {
             self.merge();
         }
         removed
     }
 
+    /// Gives the last segment room for one more bucket, or adds a segment.
+    fn add_bucket(&mut self) {
+        let (count, segments) = (self.homes.count(), Arc::make_mut(&mut self.segments));
+        let len = (bucket_capacity(count + 1) - count / SEGMENT_LEN * SEGMENT_LEN).min(SEGMENT_LEN);
+        let blanks = |kept| (kept..len).map(|_| Bucket::default());
+        match segments.get_mut(count / SEGMENT_LEN) {
+            None => segments.push(blanks(0).collect()),
+            Some(last) if count % SEGMENT_LEN < last.len() => {}
+            Some(last) => {
+                let added = blanks(last.len());
+                *last = match Arc::get_mut(last) {
+                    Some(buckets) => buckets.iter_mut().map(std::mem::take).chain(added).collect(),
+                    None => last.iter().cloned().chain(added).collect(),
+                };
+            }
+        }
+        self.homes = Homes::new(count + 1);
+    }
+
     fn split(&mut self) {
         let added = self.homes.count() as u32;
-        self.homes = Homes::new(self.homes.count() + 1);
-        if self.homes.count() > self.segments.len() * SEGMENT_LEN {
-            Arc::make_mut(&mut self.segments).push(new_segment());
-        }
+        self.add_bucket();
         let (sibling, homes) = (Homes::sibling(added), self.homes);
         let old = self.edit_bucket(sibling, std::mem::take);
         let half_of = |mut entry: Run<'_>| {

@@ -10,9 +10,13 @@ use triomphe::Arc;
 use super::page::Page;
 use super::run::{Run, RunMut, Span, encoded_len};
 use crate::element::Element;
-use crate::memory::prefetch;
+use crate::memory::{allocation_bytes, prefetch, snug_len};
 
 const MAX_CHILDREN: usize = 32;
+const MAX_PAGE_BYTES: usize = 8192;
+
+/// The pages at a tree's ends are likely to grow, and get room for one part in so many of its bytes.
+const ROOM_PARTS: usize = 128;
 
 /// What a tree holds.
 pub trait Shape: Clone + Default {
@@ -20,10 +24,17 @@ pub trait Shape: Clone + Default {
     type Key: Copy + Default + Send + Sync;
     /// Elements to an entry.
     const ARITY: usize;
-    /// A page is no longer than this, unless it has one entry.
+    /// A page is no longer than this, unless it has one entry, or few.
     const PAGE_BYTES: usize;
+    /// So many entries may take up to [`MAX_PAGE_BYTES`], so that long ones too share the cost of a page.
+    const FEW_ENTRIES: usize = 1;
 
     fn key(entries: Run<'_>) -> Self::Key;
+}
+
+#[inline(always)]
+fn fits_page<S: Shape>(entries: usize, bytes: usize) -> bool {
+    bytes <= S::PAGE_BYTES || (entries <= S::FEW_ENTRIES && bytes <= MAX_PAGE_BYTES)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,7 +139,8 @@ impl<S: Shape> Tree<S> {
             let whole = waiting.len();
             waiting.extend(elements.by_ref().take(S::ARITY));
             let (is_end, entry_bytes) = (waiting.len() == whole, encoded_len(&waiting[whole..]));
-            if whole > 0 && (is_end || waiting_bytes + entry_bytes >= S::PAGE_BYTES) {
+            if whole > 0 && (is_end || !fits_page::<S>(whole / S::ARITY + 1, waiting_bytes + entry_bytes + 1))
+            {
                 level.push(Self::leaf(&waiting[..whole]));
                 waiting.drain(..whole);
                 waiting_bytes = 0;
@@ -248,7 +260,7 @@ impl<S: Shape> Tree<S> {
     /// Replaces what `seek` finds with one entry, with none, or with some of those found.
     #[inline]
     pub fn edit(&mut self, seek: &mut impl Seek<S>, entry: &[Element<'_>]) {
-        let siblings = self.edit_below(seek, entry);
+        let siblings = self.edit_below(seek, entry, self.memory_bytes / ROOM_PARTS);
         if !siblings.is_empty() {
             *self = Self::branch([std::mem::take(self)].into_iter().chain(siblings).collect());
         }
@@ -256,13 +268,17 @@ impl<S: Shape> Tree<S> {
     }
 
     /// Returns the nodes that this one has had to be split into, besides itself.
-    fn edit_below(&mut self, seek: &mut impl Seek<S>, entry: &[Element<'_>]) -> Vec<Self> {
+    fn edit_below(&mut self, seek: &mut impl Seek<S>, entry: &[Element<'_>], room: usize) -> Vec<Self> {
         let children = match &mut self.body {
             Body::Leaf(page) => {
                 let span = seek.span(page.run());
-                let kept_bytes = page.used_bytes() - page.run().part(span).byte_len();
-                if !entry.is_empty() && kept_bytes + encoded_len(entry) > S::PAGE_BYTES {
+                let bytes = page.used_bytes() - page.run().part(span).byte_len() + encoded_len(entry);
+                if !entry.is_empty() && !fits_page::<S>(self.len + 1, bytes) {
                     return self.split_leaf(span, entry);
+                }
+                if bytes > page.capacity() && room > bytes / 32 && self.len > 0 {
+                    let full_bytes = (bytes / self.len * S::FEW_ENTRIES).clamp(S::PAGE_BYTES, MAX_PAGE_BYTES);
+                    page.set_capacity((bytes + room).min(full_bytes).max(bytes));
                 }
                 page.replace(span, entry);
                 if span.is_at_start() {
@@ -275,9 +291,10 @@ impl<S: Shape> Tree<S> {
             Body::Branch(children) => Arc::make_mut(children),
         };
         let position = seek.child(children, self.len);
+        let room = if position == 0 || position + 1 == children.len() { room } else { 0 };
         let child = &mut children[position];
         let (old_len, old_bytes) = (child.len, child.memory_bytes);
-        let added = child.edit_below(seek, entry);
+        let added = child.edit_below(seek, entry, room);
         if added.is_empty() && !(child.len < old_len && child.is_sparse()) {
             self.len = self.len - old_len + child.len;
             self.memory_bytes = self.memory_bytes - old_bytes + child.memory_bytes;
@@ -305,12 +322,18 @@ impl<S: Shape> Tree<S> {
         }
         let old = std::mem::take(self);
         let run = old.only_leaf().expect("only leaves hold entries");
+        let full_bytes = run.byte_len().max(S::PAGE_BYTES);
+        let is_snug = old.memory_bytes <= allocation_bytes(run.byte_len() + run.byte_len() / 48 + 32);
         let (before, after) = run.around(span);
         let is_edge = before.len() == 0 || after.len() == 0;
-        let mut pieces = if is_edge || encoded_len(entry) > S::PAGE_BYTES / 8 {
+        let mut pieces = if is_edge || encoded_len(entry) > full_bytes / 8 {
             // A page that is left whole is not copied, so pushing at either end leaves full pages behind.
             let piece = |part: Run<'_>| {
-                if part.len() == run.len() { old.clone() } else { Body::Leaf(Page::of(part)).into() }
+                if part.len() == run.len() && is_snug {
+                    old.clone()
+                } else {
+                    Body::Leaf(Page::of(part)).into()
+                }
             };
             vec![piece(before), Self::leaf(entry), piece(after)]
         } else {
@@ -318,7 +341,7 @@ impl<S: Shape> Tree<S> {
             let mut bytes = 0;
             let in_first_half = |entry: &&[Element<'_>]| {
                 bytes += encoded_len(entry);
-                bytes <= S::PAGE_BYTES * 5 / 8
+                bytes <= full_bytes * 5 / 8
             };
             let (first, second) = elements
                 .split_at(elements.chunks(S::ARITY).take_while(in_first_half).count().max(1) * S::ARITY);
@@ -341,7 +364,13 @@ impl<S: Shape> Tree<S> {
         let mut elements = Vec::from_iter(neighbour.chain(entry.iter().copied()));
         elements.rotate_left(if rank == 0 { S::ARITY } else { 0 });
         let added = Self::leaf(&elements);
-        self.edit_below(&mut AtRank { rank, len: 1 }, &[]);
+        self.edit_below(&mut AtRank { rank, len: 1 }, &[], 0);
+        if let Body::Leaf(page) = &mut self.body
+            && page.capacity() > snug_len(page.used_bytes() + page.used_bytes() / 48 + 32)
+        {
+            page.set_capacity(page.used_bytes());
+            self.recount();
+        }
         Some(if rank == 0 { std::mem::replace(self, added) } else { added })
     }
 
@@ -349,7 +378,10 @@ impl<S: Shape> Tree<S> {
     #[inline]
     fn fill(&self) -> usize {
         match &self.body {
-            Body::Leaf(page) => page.used_bytes() * 256 / S::PAGE_BYTES,
+            Body::Leaf(page) => {
+                let as_few = (self.len * 256 / S::FEW_ENTRIES).max(page.used_bytes() * 256 / MAX_PAGE_BYTES);
+                as_few.min(page.used_bytes() * 256 / S::PAGE_BYTES)
+            }
             Body::Branch(children) => children.len() * 256 / MAX_CHILDREN,
         }
     }

@@ -4,7 +4,7 @@ use std::ops::{Deref, Range};
 
 use triomphe::Arc;
 
-use super::{Reclaimer, allocation_bytes, note_unshared};
+use super::{Reclaimer, allocation_bytes, note_unshared, roomy_len};
 
 /// Part of a shared buffer. Cloning is cheap, and a clone never changes: a write copies first.
 /// So a value is sent to clients, and taken from a request, without being copied.
@@ -68,7 +68,7 @@ impl Blob {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        allocation_bytes(self.buffer.capacity())
+        allocation_bytes(size_of::<Vec<u8>>() + size_of::<usize>()) + allocation_bytes(self.buffer.capacity())
     }
 
     /// Replaces `removed` with `len` bytes, and returns them. Those past the old end are zero.
@@ -91,7 +91,9 @@ impl Blob {
         } else if new_len > old_len {
             let buffer = Arc::make_mut(&mut self.buffer);
             buffer.truncate(self.range.end);
-            buffer.reserve_exact(allocation_bytes(self.range.start + new_len) - buffer.len());
+            if self.range.start + new_len > buffer.capacity() {
+                buffer.reserve_exact(roomy_len(self.range.start + new_len) - buffer.len());
+            }
             buffer.resize(self.range.start + new_len, 0);
         }
         self.range.end = self.range.start + new_len;

@@ -2,6 +2,8 @@
 
 mod background;
 mod blob;
+#[allow(unsafe_code)]
+mod fit;
 mod reclaimer;
 #[allow(unsafe_code)]
 mod region;
@@ -13,17 +15,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub use background::{give_way, run_in_background};
 pub use blob::Blob;
+pub use fit::FitAllocator;
+pub(crate) use fit::{allocation_bytes, roomy_len, snug_len};
 pub use reclaimer::Reclaimer;
 pub(crate) use region::{poison, prefetch, prefetch_all, prefetch_bytes, unpoison};
 pub(crate) use region_vec::RegionVec;
-pub(crate) use size_class::MAX_CHUNK_BYTES;
+pub(crate) use size_class::{MAX_CHUNK_BYTES, snug_chunk_bytes};
 pub use slab::ClassSummary;
 pub(crate) use slab::{Chunk, Handle, Slab};
-
-/// What the global allocator sets aside for `len` bytes: it has four sizes to each doubling.
-pub(crate) fn allocation_bytes(len: usize) -> usize {
-    len.next_multiple_of((len.next_power_of_two() / 8).max(16))
-}
 
 static UNSHARED_BYTES: AtomicUsize = AtomicUsize::new(0);
 

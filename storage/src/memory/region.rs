@@ -1,4 +1,4 @@
-//! The store's only `unsafe` code: huge-page regions, cache prefetch, the priority of threads, and poisoning.
+//! Huge-page regions, cache prefetch, the priority of threads, and poisoning.
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::ops::{Deref, DerefMut};
@@ -9,6 +9,9 @@ use bytemuck::Pod;
 
 /// One huge page on x86-64, and on arm64 with 4 KB pages.
 const REGION_BYTES: usize = 2 << 20;
+
+/// A multiple of every system's page size.
+pub const RELEASE_BYTES: usize = 64 << 10;
 
 /// An aligned, zeroed mapping seen as an array of `T`. Only the parts that were touched are resident.
 pub struct Region<T: Pod> {
@@ -55,6 +58,23 @@ impl<T: Pod> Region<T> {
             );
         }
         Self { start: start.cast() }
+    }
+
+    /// Gives the memory from about `position` on back to the system. Those values become unspecified.
+    pub fn release_from(&mut self, position: usize) {
+        let offset = (position * size_of::<T>()).next_multiple_of(RELEASE_BYTES).min(REGION_BYTES);
+        // SAFETY: the ranges are the region's own, `&mut self` excludes every borrow, and any bytes are a
+        // valid `Pod`.
+        unsafe {
+            // As a huge page, the region would soon be resident as a whole again.
+            #[cfg(target_os = "linux")]
+            libc::madvise(self.start.as_ptr().cast(), REGION_BYTES, libc::MADV_NOHUGEPAGE);
+            libc::madvise(
+                self.start.byte_add(offset).as_ptr().cast(),
+                REGION_BYTES - offset,
+                libc::MADV_DONTNEED,
+            );
+        }
     }
 }
 

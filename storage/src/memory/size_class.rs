@@ -1,16 +1,28 @@
 //! The slab's chunk sizes.
 //!
 //! Up to 128 bytes every size has a class, so small items waste nothing to rounding. Above that,
-//! classes are about 1/64 apart, and each is stretched to use the rest of its page. Past 1 KB that
-//! leaves one class for each number of chunks that a page can hold.
+//! classes are about 1/64 apart. Those up to 2 KB are stretched to use the rest of a frame.
 
 pub const PAGE_BYTES: usize = 64 * 1024;
 pub const MIN_CHUNK_BYTES: usize = 16;
 pub const MAX_CHUNK_BYTES: usize = PAGE_BYTES / 4;
 
+/// A larger chunk would leave too much of a frame unused.
+const MAX_FRAMED_CHUNK_BYTES: usize = 2048;
+
+/// A class with this much in use has full pages, of which the one being filled is a small part.
+const FULL_PAGES_FROM_BYTES: usize = 16 * PAGE_BYTES;
+
+/// What a page costs beside its chunks.
+pub const PAGE_OVERHEAD_BYTES: usize = 64;
+
 const fn next_chunk_bytes(chunk_bytes: usize) -> usize {
-    let step = if chunk_bytes < 128 { 1 } else { chunk_bytes / 64 };
-    PAGE_BYTES / (PAGE_BYTES / (chunk_bytes + step))
+    let wanted = chunk_bytes + if chunk_bytes < 128 { 1 } else { chunk_bytes / 64 };
+    match wanted {
+        ..=MAX_FRAMED_CHUNK_BYTES => PAGE_BYTES / (PAGE_BYTES / wanted),
+        MAX_CHUNK_BYTES.. => MAX_CHUNK_BYTES,
+        _ => wanted,
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -33,6 +45,10 @@ static CLASSES: [SizeClass; MAX_CHUNK_BYTES + 1] = {
     classes
 };
 
+pub fn snug_chunk_bytes(len: usize) -> usize {
+    SizeClass::holding(len).chunk_bytes.into()
+}
+
 impl SizeClass {
     /// The smallest class that holds `len` bytes.
     #[inline(always)]
@@ -47,8 +63,26 @@ impl SizeClass {
         })
     }
 
+    /// The chunks of a full page.
     pub fn chunks_per_page(self) -> u16 {
-        (PAGE_BYTES / usize::from(self.chunk_bytes)) as u16
+        let chunk_bytes = usize::from(self.chunk_bytes);
+        (if self.is_framed() { PAGE_BYTES / chunk_bytes } else { PAGE_BYTES.div_ceil(chunk_bytes) }) as u16
+    }
+
+    /// Whether a full page stands in a frame.
+    pub fn is_framed(self) -> bool {
+        usize::from(self.chunk_bytes) <= MAX_FRAMED_CHUNK_BYTES
+    }
+
+    /// The chunks of the next page, for a class that has so many. Short of a full page, the size balances the
+    /// unused half of the last page against the overhead of all the others.
+    pub fn next_page_chunks(self, chunks: usize) -> u16 {
+        let bytes = chunks * usize::from(self.chunk_bytes);
+        if bytes >= FULL_PAGES_FROM_BYTES {
+            return self.chunks_per_page();
+        }
+        ((2 * PAGE_OVERHEAD_BYTES * bytes).isqrt().max(bytes / 32) / usize::from(self.chunk_bytes)).max(1)
+            as u16
     }
 }
 
@@ -57,13 +91,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn rounding_is_free_for_small_items_and_slight_up_to_a_kilobyte() {
+    fn rounding_is_free_for_small_items_and_slight_for_all() {
         for len in MIN_CHUNK_BYTES..=MAX_CHUNK_BYTES {
             let waste = usize::from(SizeClass::holding(len).chunk_bytes) - len;
             let allowed = match len {
                 ..=128 => 0,
-                129..=1024 => len / 32,
-                _ => len / 4,
+                _ => len / 31,
             };
             assert!(waste <= allowed, "{len} wastes {waste}");
         }

@@ -1,9 +1,13 @@
-//! The slab allocator: 64 KB pages, each cut into equal chunks.
+//! The slab allocator: pages of up to 64 KB, each cut into equal chunks.
 //!
 //! ```text
 //! Handle ──page──▶ page table ──frame──▶ frames, packed densely on huge pages
 //!        └─slot──▶ × the page's chunk size = offset in the frame
 //! ```
+//!
+//! A class starts with tiny pages, and each new one is a little larger, so a class that has few items in a
+//! database costs little more than those items. Until they are full-sized, and always for chunks that fit a
+//! frame badly, pages are *loose*: they come from the global allocator.
 //!
 //! Memory goes back to the system in two steps. The owner moves items out of a sparse page
 //! ([`Slab::page_to_empty`]), which frees its frame for any class. Then the last frame is copied into
@@ -18,11 +22,15 @@ use std::ops::Range;
 
 use super::region::{poison, unpoison};
 use super::region_vec::RegionVec;
-use super::size_class::{MIN_CHUNK_BYTES, PAGE_BYTES, SizeClass};
+use super::size_class::{MIN_CHUNK_BYTES, PAGE_BYTES, PAGE_OVERHEAD_BYTES, SizeClass};
 
 const SLOT_BITS: u32 = (PAGE_BYTES / MIN_CHUNK_BYTES).ilog2();
 const NO_SLOT: u16 = u16::MAX;
 const NO_PAGE: u32 = u32::MAX;
+const NO_FRAME: u32 = u32::MAX;
+
+/// The position of a page that is being emptied.
+const CLOSED: u32 = u32::MAX;
 
 /// Names a chunk for as long as it is allocated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,10 +73,10 @@ impl Chunk {
         self.len.into()
     }
 
-    /// Whether allocating `len` bytes would give a chunk of this size.
+    /// Whether an item of `len` bytes may stay in this chunk. One that wavers a little is not moved each time.
     #[inline(always)]
     pub fn suits(self, len: usize) -> bool {
-        SizeClass::holding(len).chunk_bytes == self.len
+        len <= self.len() && (self.len() - len <= self.len() / 16 || self.len() == MIN_CHUNK_BYTES)
     }
 }
 
@@ -81,6 +89,7 @@ struct PagePlace {
 
 #[derive(Clone, Copy, Default)]
 struct PageUse {
+    capacity: u16,
     live: u16,
     first_free: u16,
     /// Slots from here on have never been handed out, or touched.
@@ -92,11 +101,27 @@ struct PageUse {
 struct ClassUse {
     /// Pages with room. The last is the one being filled.
     open_pages: Vec<u32>,
+    chunks: usize,
     pages: u32,
-    chunks_per_page: u16,
-    /// Free chunks, as whole pages' worth and a remainder.
-    spare_pages: u32,
-    spare_chunks: u16,
+    /// Free chunks, less those that a page still being filled would have anyway. Compaction can return these.
+    spare_chunks: isize,
+    tolerated_chunks: u16,
+}
+
+impl ClassUse {
+    fn free_chunks(&self) -> usize {
+        (self.spare_chunks + self.tolerated_chunks as isize) as usize
+    }
+
+    fn spare_bytes(&self, size: SizeClass) -> usize {
+        self.spare_chunks.max(0) as usize * usize::from(size.chunk_bytes)
+    }
+
+    /// The page being filled is taken to be half empty, so that freeing an item always lowers the total.
+    fn overhead_bytes(&self, size: SizeClass) -> usize {
+        self.pages as usize * PAGE_OVERHEAD_BYTES
+            + usize::from(self.tolerated_chunks) * usize::from(size.chunk_bytes) / 2
+    }
 }
 
 #[derive(Default)]
@@ -107,10 +132,20 @@ pub struct Slab {
     free_frames: Vec<u32>,
     places: Vec<PagePlace>,
     uses: Vec<PageUse>,
+    /// The bytes of each page that has no frame.
+    loose: Vec<Box<[u8]>>,
     free_pages: Vec<u32>,
     classes: Vec<ClassUse>,
-    spare_pages: usize,
+    framed_pages: usize,
+    spare_bytes: usize,
+    overhead_bytes: usize,
     live_bytes: usize,
+}
+
+impl Drop for Slab {
+    fn drop(&mut self) {
+        self.loose.drain(..).for_each(|_| super::give_way());
+    }
 }
 
 /// One size class, in figures.
@@ -118,9 +153,10 @@ pub struct ClassSummary {
     /// From one up.
     pub id: usize,
     pub chunk_bytes: usize,
+    /// Of a full page.
     pub chunks_per_page: usize,
     pub pages: usize,
-    pub page_bytes: usize,
+    pub chunks: usize,
     pub used_chunks: usize,
 }
 
@@ -134,13 +170,21 @@ impl Slab {
     /// The classes that have pages.
     pub fn classes(&self) -> impl Iterator<Item = ClassSummary> {
         SizeClass::all().zip(&self.classes).filter(|(_, class)| class.pages > 0).map(|(size, class)| {
-            let (chunk_bytes, chunks_per_page) = (size.chunk_bytes.into(), class.chunks_per_page.into());
-            let pages = class.pages as usize;
-            let used_chunks =
-                (pages - class.spare_pages as usize) * chunks_per_page - usize::from(class.spare_chunks);
-            let id = ClassSummary::id_for(chunk_bytes);
-            ClassSummary { id, chunk_bytes, chunks_per_page, pages, page_bytes: PAGE_BYTES, used_chunks }
+            ClassSummary {
+                id: ClassSummary::id_for(size.chunk_bytes.into()),
+                chunk_bytes: size.chunk_bytes.into(),
+                chunks_per_page: size.chunks_per_page().into(),
+                pages: class.pages as usize,
+                chunks: class.chunks,
+                used_chunks: class.chunks - class.free_chunks(),
+            }
         })
+    }
+
+    /// What the slab needs beside its chunks, and compaction cannot return.
+    #[inline]
+    pub fn overhead_bytes(&self) -> usize {
+        if self.live_bytes == 0 { 0 } else { self.overhead_bytes + size_of_val(self.classes.as_slice()) }
     }
 
     /// The bytes of all allocated chunks.
@@ -152,11 +196,11 @@ impl Slab {
     /// The bytes that compaction could return.
     #[inline]
     pub fn slack_bytes(&self) -> usize {
-        (self.spare_pages + self.gap_frames()) * PAGE_BYTES
+        self.spare_bytes + self.gap_frames() * PAGE_BYTES
     }
 
     fn gap_frames(&self) -> usize {
-        self.frames.len() + self.free_pages.len() - self.places.len()
+        self.frames.len() - self.framed_pages
     }
 
     #[inline(always)]
@@ -167,12 +211,23 @@ impl Slab {
 
     #[inline(always)]
     pub fn bytes(&self, chunk: Chunk) -> &[u8] {
-        &self.frames[chunk.frame as usize][chunk.range()]
+        match self.frames.get(chunk.frame as usize) {
+            Some(frame) => &frame[chunk.range()],
+            None => &self.loose[chunk.handle.page()][chunk.range()],
+        }
     }
 
     #[inline(always)]
     pub fn bytes_mut(&mut self, chunk: Chunk) -> &mut [u8] {
-        &mut self.frames[chunk.frame as usize][chunk.range()]
+        &mut self.page_mut(chunk)[chunk.range()]
+    }
+
+    #[inline(always)]
+    fn page_mut(&mut self, chunk: Chunk) -> &mut [u8] {
+        match self.frames.get_mut(chunk.frame as usize) {
+            Some(frame) => frame,
+            None => &mut self.loose[chunk.handle.page()],
+        }
     }
 
     /// Lets the padding of a chunk be touched, under AddressSanitizer.
@@ -188,12 +243,17 @@ impl Slab {
         debug_assert!(range.end <= from.len() && at + range.len() <= to.len());
         let source = from.range().start + range.start..from.range().start + range.end;
         let at = to.range().start + at;
-        if from.frame == to.frame {
-            self.frames[to.frame as usize].copy_within(source, at);
-        } else {
-            let [from, to] = self.frames.pair_mut(from.frame as usize, to.frame as usize);
-            to[at..at + source.len()].copy_from_slice(&from[source]);
-        }
+        let pages = [from.handle.page(), to.handle.page()];
+        let [from, to]: [&mut [u8]; 2] = match [from.frame, to.frame] {
+            _ if pages[0] == pages[1] => return self.page_mut(to).copy_within(source, at),
+            [NO_FRAME, NO_FRAME] => {
+                self.loose.get_disjoint_mut(pages).expect("they differ").map(|page| &mut **page)
+            }
+            [NO_FRAME, to] => [&mut self.loose[pages[0]], &mut self.frames[to as usize]],
+            [from, NO_FRAME] => [&mut self.frames[from as usize], &mut self.loose[pages[1]]],
+            [from, to] => self.frames.pair_mut(from as usize, to as usize).map(|frame| &mut frame[..]),
+        };
+        to[at..at + source.len()].copy_from_slice(&from[source]);
     }
 
     /// A chunk of at least `len` bytes, with unspecified contents.
@@ -217,14 +277,10 @@ impl Slab {
         self.uses[page].live += 1;
 
         let class = &mut self.classes[usize::from(size.id)];
-        if self.uses[page].live == class.chunks_per_page {
+        if self.uses[page].live == self.uses[page].capacity {
             class.open_pages.pop();
         }
-        if class.spare_chunks == 0 {
-            class.spare_chunks = class.chunks_per_page;
-            class.spare_pages -= 1;
-            self.spare_pages -= 1;
-        }
+        self.spare_bytes -= if class.spare_chunks > 0 { chunk.len() } else { 0 };
         class.spare_chunks -= 1;
         chunk
     }
@@ -239,69 +295,101 @@ impl Slab {
 
         let usage = &mut self.uses[page];
         let class = &mut self.classes[usize::from(self.places[page].class.id)];
-        if usage.live == class.chunks_per_page {
+        if usage.live == usage.capacity {
             usage.open_position = class.open_pages.len() as u32;
             class.open_pages.push(page as u32);
         }
         usage.first_free = chunk.handle.slot();
         usage.live -= 1;
         class.spare_chunks += 1;
-        if class.spare_chunks == class.chunks_per_page {
-            class.spare_chunks = 0;
-            class.spare_pages += 1;
-            self.spare_pages += 1;
-        }
-        if usage.live == 0 {
+        self.spare_bytes += if class.spare_chunks > 0 { chunk.len() } else { 0 };
+        // A class's only room is kept, for items that come and go in turn. Compaction returns it if need be.
+        let is_kept = chunk.frame == NO_FRAME && class.open_pages.len() == 1 && usage.open_position != CLOSED;
+        if usage.live == 0 && !is_kept {
             self.remove_page(page);
         }
     }
 
     #[cold]
     fn add_page(&mut self, size: SizeClass) -> usize {
-        let mapped = self.frames.len();
-        let frame = self.take_free_frame(mapped).unwrap_or_else(|| {
+        let id = usize::from(size.id);
+        if id >= self.classes.len() {
+            self.classes.reserve_exact((id + 1).next_multiple_of(16) - self.classes.len());
+            self.classes.resize(id + 1, ClassUse::default());
+        }
+        let capacity = size.next_page_chunks(self.classes[id].chunks - self.classes[id].free_chunks());
+        let page = self.free_pages.pop().map_or(self.places.len(), |page| page as usize);
+        if page == self.places.len() {
+            assert!(page < 1 << (Handle::BITS - SLOT_BITS), "a database's slab is limited to 256 GB");
+            self.places.push(PagePlace { frame: NO_FRAME, class: size });
+            self.uses.push(PageUse::default());
+            self.loose.push(Box::default());
+        }
+        let frame = if size.is_framed() && capacity == size.chunks_per_page() {
+            self.take_frame(page)
+        } else {
+            self.loose[page] = vec![0; usize::from(capacity) * usize::from(size.chunk_bytes)].into();
+            NO_FRAME
+        };
+        self.places[page] = PagePlace { frame, class: size };
+        self.uses[page] = PageUse { capacity, first_free: NO_SLOT, ..PageUse::default() };
+        self.classes[id].open_pages.push(page as u32);
+        self.count_page(size, 1, capacity);
+        page
+    }
+
+    fn take_frame(&mut self, page: usize) -> u32 {
+        let frame = self.take_free_frame(self.frames.len()).unwrap_or_else(|| {
             self.frame_pages.push(NO_PAGE);
             self.frames.grow()
         });
         poison(&self.frames[frame]);
-        let place = PagePlace { frame: frame as u32, class: size };
-        let page = self.free_pages.pop().map_or(self.places.len(), |page| page as usize);
-        if page == self.places.len() {
-            assert!(page < 1 << (Handle::BITS - SLOT_BITS), "a database's slab is limited to 256 GB");
-            self.places.push(place);
-            self.uses.push(PageUse::default());
-        }
-        self.places[page] = place;
-        self.uses[page] = PageUse { first_free: NO_SLOT, ..PageUse::default() };
         self.frame_pages[frame] = page as u32;
+        self.framed_pages += 1;
+        frame as u32
+    }
 
-        self.classes.resize(self.classes.len().max(usize::from(size.id) + 1), ClassUse::default());
-        let class = &mut self.classes[usize::from(size.id)];
-        class.pages += 1;
-        class.chunks_per_page = size.chunks_per_page();
-        class.open_pages.push(page as u32);
-        class.spare_pages += 1;
-        self.spare_pages += 1;
-        page
+    /// Adds an empty page to the figures, or with a `sign` of -1 takes it out of them.
+    fn count_page(&mut self, size: SizeClass, sign: i32, capacity: u16) {
+        let (class, added) = (&mut self.classes[usize::from(size.id)], sign as isize * capacity as isize);
+        self.spare_bytes -= class.spare_bytes(size);
+        self.overhead_bytes -= class.overhead_bytes(size);
+        let free_chunks = class.free_chunks() as isize + added;
+        (class.pages, class.chunks) =
+            (class.pages.strict_add_signed(sign), class.chunks.strict_add_signed(added));
+        class.tolerated_chunks = size.next_page_chunks(class.chunks) - 1;
+        class.spare_chunks = free_chunks - class.tolerated_chunks as isize;
+        self.spare_bytes += class.spare_bytes(size);
+        self.overhead_bytes += class.overhead_bytes(size);
     }
 
     fn take_free_frame(&mut self, below: usize) -> Option<usize> {
         std::iter::from_fn(|| self.free_frames.pop()).map(|frame| frame as usize).find(|&frame| frame < below)
     }
 
-    fn remove_page(&mut self, page: usize) {
-        let PagePlace { frame, class } = self.places[page];
-        let class = &mut self.classes[usize::from(class.id)];
-        let position = std::mem::take(&mut self.uses[page]).open_position;
-        class.pages -= 1;
-        class.open_pages.swap_remove(position as usize);
-        if let Some(&moved) = class.open_pages.get(position as usize) {
-            self.uses[moved as usize].open_position = position;
+    /// Takes a page off its class's list of those with room.
+    fn close(&mut self, page: usize) {
+        let position = std::mem::replace(&mut self.uses[page].open_position, CLOSED);
+        if position != CLOSED {
+            let open_pages = &mut self.classes[usize::from(self.places[page].class.id)].open_pages;
+            open_pages.swap_remove(position as usize);
+            if let Some(&moved) = open_pages.get(position as usize) {
+                self.uses[moved as usize].open_position = position;
+            }
         }
-        class.spare_pages -= 1;
-        self.spare_pages -= 1;
-        self.frame_pages[frame as usize] = NO_PAGE;
-        self.free_frames.push(frame);
+    }
+
+    fn remove_page(&mut self, page: usize) {
+        self.close(page);
+        let (PagePlace { frame, class }, usage) = (self.places[page], std::mem::take(&mut self.uses[page]));
+        self.count_page(class, -1, usage.capacity);
+        if frame == NO_FRAME {
+            unpoison(&std::mem::take(&mut self.loose[page]));
+        } else {
+            self.frame_pages[frame as usize] = NO_PAGE;
+            self.free_frames.push(frame);
+            self.framed_pages -= 1;
+        }
         self.free_pages.push(page as u32);
     }
 
@@ -331,19 +419,21 @@ impl Slab {
         self.bytes(chunk)[0] != 0
     }
 
-    /// Picks a sparse page whose chunks all fit in the other pages of its class. It is made the last
-    /// that the class would fill, so reallocating each of its chunks frees it.
+    /// Picks a sparse page of the class with the most to spare, and closes it. The caller must then reallocate
+    /// each of its chunks, which frees it. A page that this adds is too small to leave any chunks spare.
     pub fn page_to_empty(&mut self, rng: &mut fastrand::Rng) -> Option<usize> {
         const TRIES: usize = 16;
-        let class = self.classes.iter_mut().filter(|class| class.spare_pages > 0);
-        let open = &mut class.max_by_key(|class| class.spare_pages)?.open_pages;
-        let tried = (0..TRIES).map(|_| rng.usize(..open.len()));
-        let position = tried.min_by_key(|&position| self.uses[open[position] as usize].live)?;
-        open.swap(0, position);
-        for moved in [0, position] {
-            self.uses[open[moved] as usize].open_position = moved as u32;
+        let classes = SizeClass::all().zip(&self.classes).filter(|(_, class)| class.spare_chunks > 0);
+        let open = &classes.max_by_key(|&(size, class)| class.spare_bytes(size))?.1.open_pages;
+        let fullness =
+            |&page: &usize| (u32::from(self.uses[page].live) << 16) / u32::from(self.uses[page].capacity);
+        let page = (0..TRIES).map(|_| open[rng.usize(..open.len())] as usize).min_by_key(fullness)?;
+        if self.uses[page].live == 0 {
+            self.remove_page(page)
+        } else {
+            self.close(page)
         }
-        Some(open[0] as usize)
+        Some(page)
     }
 
     pub fn promote(&mut self, can_wait: bool) -> bool {

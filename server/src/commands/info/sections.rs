@@ -273,10 +273,14 @@ fn latency_stats(cx: &mut Context<'_>, out: &mut Report) {
 
 fn keyspace(cx: &mut Context<'_>, out: &mut Report) {
     for db in 0..cx.store.databases() {
-        if let Summary { keys: keys @ 1.., expiring_keys, average_ttl_ms, .. } = cx.store.summary(db) {
+        if let Summary { keys: keys @ 1.., expiring_keys, average_ttl_ms, timed_hashes, .. } =
+            cx.store.summary(db)
+        {
             out.field(
                 format_args!("db{db}"),
-                format_args!("keys={keys},expires={expiring_keys},avg_ttl={average_ttl_ms},subexpiry=0"),
+                format_args!(
+                    "keys={keys},expires={expiring_keys},avg_ttl={average_ttl_ms},subexpiry={timed_hashes}"
+                ),
             );
         }
     }

@@ -13,11 +13,6 @@ pub struct StreamId {
     pub sequence: u64,
 }
 
-#[inline(always)]
-pub fn number(element: Element<'_>) -> i64 {
-    if let Element::Int(number) = element { number } else { 0 }
-}
-
 impl StreamId {
     pub const MIN: Self = Self { ms: 0, sequence: 0 };
     pub const MAX: Self = Self { ms: u64::MAX, sequence: u64::MAX };
@@ -41,7 +36,7 @@ impl StreamId {
 
     #[inline(always)]
     pub(super) fn of(entry: &[Element<'_>]) -> Self {
-        Self { ms: number(entry[0]) as u64, sequence: number(entry[1]) as u64 }
+        Self { ms: entry[0].number() as u64, sequence: entry[1].number() as u64 }
     }
 
     #[inline(always)]
@@ -57,6 +52,7 @@ impl<const ARITY: usize, const PAGE_BYTES: usize> Shape for IdShape<ARITY, PAGE_
     type Key = StreamId;
     const ARITY: usize = ARITY;
     const PAGE_BYTES: usize = PAGE_BYTES;
+    const FEW_ENTRIES: usize = 8;
 
     #[inline]
     fn key(entries: Run<'_>) -> StreamId {
@@ -79,8 +75,8 @@ impl AtId {
         if run.len() == 0 {
             return run;
         }
-        let is_before = |ms: Raw<'_>, sequence: Raw<'_>| match (number(ms.decode()) as u64).cmp(&self.0.ms) {
-            Ordering::Equal => (number(sequence.decode()) as u64) < self.0.sequence,
+        let is_before = |ms: Raw<'_>, sequence: Raw<'_>| match (ms.decode().number() as u64).cmp(&self.0.ms) {
+            Ordering::Equal => (sequence.decode().number() as u64) < self.0.sequence,
             order => order == Ordering::Less,
         };
         let [first, last] =

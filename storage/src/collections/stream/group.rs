@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use slab::Slab;
 
-use super::by_id::{ById, StreamId, number};
+use super::by_id::{ById, StreamId};
 use crate::collections::tree::Direction;
 use crate::element::Element;
 
@@ -22,7 +22,7 @@ pub struct Pending {
 impl Pending {
     #[inline]
     fn read(entry: [Element<'_>; 5]) -> Self {
-        let [_, _, consumer, delivered_ms, deliveries] = entry.map(number);
+        let [_, _, consumer, delivered_ms, deliveries] = entry.map(Element::number);
         Self {
             id: StreamId::of(&entry),
             consumer: consumer as usize,
