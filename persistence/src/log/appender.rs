@@ -105,6 +105,8 @@ pub(super) enum Request {
     Synced {
         by_sync_thread: bool,
     },
+    /// Another thread has appended, after which a sync or a retry is owed.
+    Review,
     Close,
 }
 
@@ -118,6 +120,8 @@ pub(super) struct Inbox {
 
 #[derive(Default)]
 pub(super) struct Shared {
+    /// Held by whichever thread is writing. `None` once the log is closed.
+    pub worker: Mutex<Option<Worker>>,
     pub inbox: Mutex<Inbox>,
     pub has_work: Condvar,
     pub acknowledged: AtomicU64,
@@ -176,15 +180,21 @@ impl Appender {
     /// Takes whole commands and transactions, leaves an empty buffer in their place, and returns the
     /// offset of their end.
     pub fn submit(&mut self, effects: &mut Effects) -> u64 {
-        if !effects.is_empty() {
-            self.position.offset += effects.len() as u64;
-            let mut inbox = self.shared.inbox.lock();
-            let spare = inbox.spare_buffers.pop().unwrap_or_default();
-            inbox.steps.push_back(Step::Append(mem::replace(effects, spare.into())));
-            drop(inbox);
-            self.shared.has_work.notify_one();
-        }
+        drop(self.queue(effects));
         self.position.offset
+    }
+
+    /// As [`Self::submit`], but the caller may write them itself.
+    #[inline]
+    pub fn queue(&mut self, effects: &mut Effects) -> Option<Queued> {
+        if effects.is_empty() {
+            return None;
+        }
+        self.position.offset += effects.len() as u64;
+        let mut inbox = self.shared.inbox.lock();
+        let spare = inbox.spare_buffers.pop().unwrap_or_default();
+        inbox.steps.push_back(Step::Append(mem::replace(effects, spare.into())));
+        Some(Queued(Some(Arc::clone(&self.shared))))
     }
 
     /// The end of all that was submitted.
@@ -271,6 +281,30 @@ impl Appender {
 impl Drop for Appender {
     fn drop(&mut self) {
         let _ = self.stop();
+    }
+}
+
+/// Appends that the log's thread has not been told of. Dropping this tells it.
+pub struct Queued(Option<Arc<Shared>>);
+
+impl Queued {
+    /// Writes them on the calling thread, which costs a tenth of a hand-over and nearly always takes
+    /// microseconds. It can wait for the disk, though. If that is likely, they are left to the log's thread.
+    pub fn write(mut self) {
+        self.0.take_if(|shared| {
+            shared
+                .worker
+                .try_lock()
+                .is_some_and(|mut worker| worker.as_mut().is_some_and(Worker::append_for_loop))
+        });
+    }
+}
+
+impl Drop for Queued {
+    fn drop(&mut self) {
+        if let Some(shared) = &self.0 {
+            shared.has_work.notify_one();
+        }
     }
 }
 

@@ -17,7 +17,7 @@ mod writer;
 
 use std::fmt;
 
-pub use appender::{Appender, Effects, Fsync, Rewrite, Settings, SyncPoint};
+pub use appender::{Appender, Effects, Fsync, Queued, Rewrite, Settings, SyncPoint};
 pub use increment::SyncTicket;
 pub use replay::{Chunk, LogEnd, Replay, TornTail};
 pub use staged::Staged;

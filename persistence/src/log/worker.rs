@@ -20,6 +20,11 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 const BATCH_BYTES: usize = 1 << 20;
 /// Well under the 1,024 parts that one write may have.
 const BATCH_BUFFERS: usize = 256;
+/// More than this is worth a hand-over, so that the loop can go on meanwhile.
+const LOOP_BYTES: usize = 64 << 10;
+/// After a write has held the loop up, the loop makes none for this many times as long.
+const SLOW_WRITE: Duration = Duration::from_millis(1);
+const REST_FACTOR: u32 = 50;
 const SPARE_BUFFERS: usize = 4;
 const SPARE_BUFFER_BYTES: usize = 1 << 20;
 
@@ -35,6 +40,7 @@ pub struct Worker {
     tickets: mpsc::Sender<SyncTicket>,
     sync_thread_is_busy: bool,
     next_sync: Instant,
+    loop_rests_until: Instant,
     progress: Progress,
     failure: Option<String>,
 }
@@ -58,7 +64,7 @@ impl Worker {
         let mut worker = Self {
             writer,
             settings,
-            shared,
+            shared: Arc::clone(&shared),
             wake,
             steps: VecDeque::new(),
             used_buffers: Vec::new(),
@@ -66,34 +72,90 @@ impl Worker {
             tickets,
             sync_thread_is_busy: false,
             next_sync: Instant::now() + SYNC_INTERVAL,
+            loop_rests_until: Instant::now(),
             progress: Progress { written: 0, synced: 0 },
             failure: None,
         };
         worker.publish(None);
-        thread::Builder::new().name("log-write".into()).spawn(move || {
-            let outcome = worker.run();
+        *shared.worker.lock() = Some(worker);
+        let for_thread = Arc::clone(&shared);
+        let spawned = thread::Builder::new().name("log-write".into()).spawn(move || {
+            let outcome = Self::run(&for_thread);
             let _ = sync_thread.join();
             outcome
-        })
+        });
+        spawned.inspect_err(|_| *shared.worker.lock() = None)
     }
 
-    fn run(mut self) -> io::Result<()> {
-        let mut is_closing = false;
-        while !is_closing {
-            let requests = self.wait();
-            // New settings count for appends that were submitted after them, which may be here already.
-            for request in &requests {
-                if let Request::Configure(settings) = request {
-                    self.settings = *settings;
+    fn run(shared: &Shared) -> io::Result<()> {
+        loop {
+            let mut held = shared.worker.lock();
+            if let Some(closing) = held.take_if(|worker| !worker.work()) {
+                return closing.close();
+            }
+            let deadline = held.as_ref().and_then(Self::deadline);
+            drop(held);
+            let mut inbox = shared.inbox.lock();
+            if inbox.steps.is_empty() && inbox.requests.is_empty() {
+                match deadline {
+                    Some(deadline) => _ = shared.has_work.wait_until(&mut inbox, deadline),
+                    None => shared.has_work.wait(&mut inbox),
                 }
             }
-            self.review();
-            for request in requests {
-                is_closing |= matches!(request, Request::Close);
-                self.serve(request);
-            }
-            self.start_due_sync();
         }
+    }
+
+    /// Does all that is waiting. False if the log is to be closed.
+    fn work(&mut self) -> bool {
+        let mut inbox = self.shared.inbox.lock();
+        self.steps.append(&mut inbox.steps);
+        let requests = mem::take(&mut inbox.requests);
+        drop(inbox);
+        // New settings count for appends that were submitted after them, which may be here already.
+        for request in &requests {
+            if let Request::Configure(settings) = request {
+                self.settings = *settings;
+            }
+        }
+        self.review();
+        let goes_on = !requests.iter().any(|request| matches!(request, Request::Close));
+        requests.into_iter().for_each(|request| self.serve(request));
+        self.start_due_sync(Instant::now());
+        self.return_buffers();
+        goes_on
+    }
+
+    /// Writes the appends that are waiting, on the loop's thread, if they are short and the disk has nothing else
+    /// to do for the log. False if the log's thread must.
+    pub(super) fn append_for_loop(&mut self) -> bool {
+        let start = Instant::now();
+        let is_calm = self.failure.is_none() && !self.sync_thread_is_busy && start >= self.loop_rests_until;
+        let mut inbox = self.shared.inbox.lock();
+        let is_short =
+            |step: &Step| matches!(step, Step::Append(it) if it.len() <= LOOP_BYTES && it.staged.is_none());
+        let is_simple = inbox.requests.is_empty() && inbox.steps.len() == 1 && is_short(&inbox.steps[0]);
+        if !(is_calm && is_simple && self.steps.is_empty() && self.fsync() != Fsync::Always) {
+            return false;
+        }
+        self.steps.append(&mut inbox.steps);
+        drop(inbox);
+        let had_deadline = self.deadline().is_some();
+        let failure = self.advance().err();
+        // The loop looks at the outcome next anyway.
+        self.store_state(failure);
+        let end = Instant::now();
+        if end - start > SLOW_WRITE {
+            self.loop_rests_until = end + (end - start) * REST_FACTOR;
+        }
+        self.start_due_sync(end);
+        self.return_buffers();
+        if self.failure.is_some() || (!had_deadline && self.deadline().is_some()) {
+            self.shared.request(Request::Review);
+        }
+        true
+    }
+
+    fn close(mut self) -> io::Result<()> {
         let mut inbox = self.shared.inbox.lock();
         inbox.is_closed = true;
         let unserved = mem::take(&mut inbox.requests);
@@ -104,26 +166,18 @@ impl Worker {
         outcome
     }
 
-    /// Sleeps until there is work, a sync is due, or it is time for a retry.
-    fn wait(&mut self) -> Vec<Request> {
-        let deadline = match self.failure {
+    /// When a sync is due, or it is time for a retry.
+    fn deadline(&self) -> Option<Instant> {
+        match self.failure {
             Some(_) => Some(Instant::now() + RETRY_INTERVAL),
             None => self.owes_timed_sync().then_some(self.next_sync),
-        };
-        let mut inbox = self.shared.inbox.lock();
-        while inbox.spare_buffers.len() < SPARE_BUFFERS
-            && let Some(buffer) = self.used_buffers.pop()
-        {
-            inbox.spare_buffers.push(buffer);
         }
-        if inbox.steps.is_empty() && inbox.requests.is_empty() {
-            match deadline {
-                Some(deadline) => _ = self.shared.has_work.wait_until(&mut inbox, deadline),
-                None => self.shared.has_work.wait(&mut inbox),
-            }
-        }
-        self.steps.append(&mut inbox.steps);
-        mem::take(&mut inbox.requests)
+    }
+
+    fn return_buffers(&mut self) {
+        let spare_buffers = &mut self.shared.inbox.lock().spare_buffers;
+        let count = self.used_buffers.len().min(SPARE_BUFFERS - spare_buffers.len());
+        spare_buffers.extend(self.used_buffers.drain(..count));
     }
 
     /// Takes the steps in order, up to the first append that fails.
@@ -207,7 +261,7 @@ impl Worker {
                     answer.send(if is_written { self.writer.sync_ticket() } else { Err(self.obstacle()) });
             }
             Request::Synced { by_sync_thread } => self.sync_thread_is_busy &= !by_sync_thread,
-            Request::Configure(_) | Request::Close => {}
+            Request::Configure(_) | Request::Review | Request::Close => {}
         }
     }
 
@@ -240,12 +294,10 @@ impl Worker {
             && self.progress.synced < self.progress.written
     }
 
-    fn start_due_sync(&mut self) {
+    fn start_due_sync(&mut self, now: Instant) {
         let is_much = || self.progress.written - self.progress.synced >= EARLY_SYNC_BYTES;
-        if self.owes_timed_sync()
-            && ((is_much() && self.failure.is_none()) || Instant::now() >= self.next_sync)
-        {
-            self.next_sync = Instant::now() + SYNC_INTERVAL;
+        if self.owes_timed_sync() && ((is_much() && self.failure.is_none()) || now >= self.next_sync) {
+            self.next_sync = now + SYNC_INTERVAL;
             match self.writer.sync_ticket() {
                 Ok(ticket) => self.sync_thread_is_busy = self.tickets.send(ticket).is_ok(),
                 Err(error) => self.publish(Some(error)),
@@ -255,6 +307,13 @@ impl Worker {
 
     /// Tells the event loop how things stand, with at most one wake-up.
     fn publish(&mut self, failure: Option<io::Error>) {
+        if self.store_state(failure) {
+            (self.wake)();
+        }
+    }
+
+    /// Returns whether anything changed that the event loop waits for.
+    fn store_state(&mut self, failure: Option<io::Error>) -> bool {
         let sizes = self.writer.sizes();
         self.shared.current_bytes.store(sizes.current, Ordering::Relaxed);
         self.shared.baseline_bytes.store(sizes.baseline, Ordering::Relaxed);
@@ -266,9 +325,7 @@ impl Worker {
             self.shared.is_failing.store(failure.is_some(), Ordering::Release);
             (self.failure, changed) = (failure, true);
         }
-        if self.store_offsets() || changed {
-            (self.wake)();
-        }
+        self.store_offsets() || changed
     }
 
     fn publish_offsets(&mut self) {

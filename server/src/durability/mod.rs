@@ -26,7 +26,7 @@ pub use save::{History, Purpose, Shutdown};
 use slabline_persistence::Names;
 use slabline_persistence::custody::Custody;
 use slabline_persistence::disk::{Access, Disk};
-use slabline_persistence::log::{self as append_log, Appender, Fsync, LogWriter};
+use slabline_persistence::log::{self as append_log, Appender, Fsync, LogWriter, Queued};
 use slabline_storage::Store;
 use snapshot_job::Job;
 pub use source::rehearse;
@@ -234,23 +234,31 @@ impl Server {
 
     #[inline]
     pub fn submit_effects(&mut self) {
+        drop(self.queue_effects());
+    }
+
+    /// The same, but the caller may write the AOF's part itself.
+    #[inline]
+    pub fn queue_effects(&mut self) -> Option<Queued> {
         let (settings, end) = (self.log_settings(), self.effects.whole_units_offset());
         let Self { durability: Durability { log, .. }, effects, replication, .. } = self;
         if log.is_none() && !replication.takes_effects() {
-            return;
+            return None;
         }
         if let Some(log) = log
             && std::mem::replace(&mut log.settings, settings) != settings
         {
             log.appender.configure(settings);
         }
+        let mut queued = None;
         effects.hand_over(|effects| {
             replication.record(effects, end);
             match log {
-                Some(log) => _ = log.appender.submit(effects),
+                Some(log) => queued = log.appender.queue(effects),
                 None => effects.clear(),
             }
         });
+        queued
     }
 
     /// Takes note of what the log's thread has achieved.

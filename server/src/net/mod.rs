@@ -4,6 +4,7 @@ mod accepting;
 mod connection;
 mod listeners;
 mod outgoing;
+mod standby;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -24,6 +25,7 @@ use signal_hook_mio::v1_0::Signals;
 use slabline_persistence::disk::LocalDisk;
 use slabline_storage::Store;
 use socket2::Socket;
+use standby::{Lead, with_standby};
 
 use crate::config::Config;
 use crate::durability::Shutdown;
@@ -47,12 +49,20 @@ pub struct EventLoop {
     store: Store,
     server: Server,
     network: Network,
+    /// How long the next poll may wait.
+    timeout: Option<Duration>,
 }
+
+// SAFETY: what is not `Send` in here, such as the Lua state and the futures of sliced replies, is shared only with
+// other parts of the loop, and none of it depends on thread-local state between turns. So the whole can move.
+#[allow(unsafe_code)]
+unsafe impl Send for EventLoop {}
 
 struct Network {
     poll: Poll,
     events: Events,
     signals: Signals,
+    waker: Arc<Waker>,
     connections: Vec<Option<Connection>>,
     /// Connections that have something to do.
     ready: VecDeque<ClientKey>,
@@ -75,9 +85,14 @@ impl EventLoop {
         // A hang-up is ignored, and a file that reaches its size limit is an error like a full disk.
         let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGXFSZ])?;
         poll.registry().register(&mut signals, SIGNAL, Interest::READABLE)?;
-        let waker = Waker::new(poll.registry(), HELPER_THREAD)?;
-        let (mut store, mut server) =
-            Server::new(config, unix_time_us(), Arc::new(LocalDisk), Arc::new(move || _ = waker.wake()));
+        let waker = Arc::new(Waker::new(poll.registry(), HELPER_THREAD)?);
+        let for_helpers = Arc::clone(&waker);
+        let (mut store, mut server) = Server::new(
+            config,
+            unix_time_us(),
+            Arc::new(LocalDisk),
+            Arc::new(move || _ = for_helpers.wake()),
+        );
         server.listeners = Some(Listeners::open(&server.config, poll.registry())?);
         let (connections, ready, held, group, spares) = Default::default();
         let events = Events::with_capacity(1024);
@@ -85,6 +100,7 @@ impl EventLoop {
             poll,
             events,
             signals,
+            waker,
             connections,
             ready,
             handshakes: VecDeque::new(),
@@ -97,30 +113,18 @@ impl EventLoop {
         };
         server.startup_bytes = crate::system::allocated_bytes();
         network.engine(&mut store, &mut server).begin_loading()?;
-        Ok(Self { store, server, network })
+        Ok(Self { store, server, network, timeout: Some(Duration::ZERO) })
     }
 
     /// Serves until a signal or a command stops the server, or its data turns out not to load.
     pub fn run(self, mut supervisor: Supervisor) -> Result<(), Box<dyn Error>> {
-        let Self { mut store, mut server, mut network } = self;
-        let mut timeout = Some(Duration::ZERO);
-        while !server.is_stopping() {
-            if supervisor.awaits_readiness() {
-                supervisor.report_load(server.durability.load_progress())?;
-            }
-            let turn_start = network.poll(timeout, &mut store, &mut server)?;
-            network.serve_ready(&mut store, &mut server);
-            network.serve_handshakes(&mut store, &mut server);
-            if let Some(signal) = network.stop_signal.take() {
-                supervisor.report_stop_signal();
-                stop_for(signal, network.engine(&mut store, &mut server));
-            }
-            let idle_for = network.engine(&mut store, &mut server).end_turn();
-            network.queue_woken(&mut server);
-            let busy = (network.ready.len() + network.handshakes.len() > 0).then_some(Duration::ZERO);
-            timeout = [busy, idle_for, network.accept_in].into_iter().flatten().min();
-            server.time_loop_turn(turn_start);
-        }
+        let waker = Arc::clone(&self.network.waker);
+        let turn = |this: &mut Self| {
+            this.begin_turn().map(|start| this.end_turn(start)).is_ok() && !this.server.is_stopping()
+        };
+        let (Self { mut store, mut server, mut network, .. }, outcome) =
+            with_standby(self, turn, &|| _ = waker.wake(), |this| Self::lead(this, &mut supervisor));
+        outcome?;
         supervisor.report_stopping();
         // Replies to the last writes, which the log has by now.
         network.serve_ready(&mut store, &mut server);
@@ -129,6 +133,49 @@ impl EventLoop {
         // The system takes back a large store faster than dropping it would.
         std::mem::forget((store, server));
         failure.map_or(Ok(()), Err)
+    }
+
+    /// The main thread's turns. Unlike the standby's, they write the AOF and heed signals.
+    fn lead(this: &mut Lead<'_, Self>, supervisor: &mut Supervisor) -> Result<(), Box<dyn Error>> {
+        while !this.server.is_stopping() {
+            if supervisor.awaits_readiness() {
+                supervisor.report_load(this.server.durability.load_progress())?;
+            }
+            let turn_start = this.begin_turn()?;
+            let queued = this.server.queue_effects();
+            let has_written = queued.is_some_and(|queued| this.risk(|| queued.write()).is_some());
+            let Self { store, server, network, .. } = &mut **this;
+            if has_written {
+                server.follow_log();
+                network.release_held(server, |network, key, server| network.resume(key, store, server));
+            }
+            if let Some(signal) = network.stop_signal.take() {
+                supervisor.report_stop_signal();
+                stop_for(signal, network.engine(store, server));
+            }
+            this.end_turn(turn_start);
+        }
+        Ok(())
+    }
+
+    /// Waits for clients and runs their commands. Returns when the wait ended.
+    #[inline]
+    fn begin_turn(&mut self) -> io::Result<u64> {
+        let Self { store, server, network, timeout } = self;
+        let turn_start = network.poll(*timeout, store, server)?;
+        network.serve_ready(store, server);
+        network.serve_handshakes(store, server);
+        Ok(turn_start)
+    }
+
+    #[inline]
+    fn end_turn(&mut self, turn_start: u64) {
+        let Self { store, server, network, timeout } = self;
+        let idle_for = network.engine(store, server).end_turn();
+        network.queue_woken(server);
+        let busy = (network.ready.len() + network.handshakes.len() > 0).then_some(Duration::ZERO);
+        *timeout = [busy, idle_for, network.accept_in].into_iter().flatten().min();
+        server.time_loop_turn(turn_start);
     }
 }
 
@@ -240,11 +287,32 @@ impl Network {
         while let Some(key) = server.clients.take_woken() {
             self.queue(key);
         }
+        self.release_held(server, |network, key, _| network.queue(key));
+    }
+
+    /// Passes on the connections whose writes the AOF now has.
+    #[inline]
+    fn release_held(
+        &mut self,
+        server: &mut Server,
+        mut release: impl FnMut(&mut Self, ClientKey, &mut Server),
+    ) {
         let logged_offset = server.effects.logged_offset;
         if std::mem::replace(&mut self.released_offset, logged_offset) != logged_offset {
             let mut held = std::mem::take(&mut self.held);
-            held.extract_if(.., |(offset, _)| *offset <= logged_offset).for_each(|(_, key)| self.queue(key));
+            held.extract_if(.., |(offset, _)| *offset <= logged_offset)
+                .for_each(|(_, key)| release(self, key, server));
+            held.append(&mut self.held);
             self.held = held;
+        }
+    }
+
+    /// Sends a connection's held replies, without the whole turn that one with more to do gets.
+    #[inline]
+    fn resume(&mut self, key: ClientKey, store: &mut Store, server: &mut Server) {
+        if self.connections.get(key).and_then(Option::as_ref).is_some_and(|connection| !connection.is_queued)
+        {
+            self.finish_turn(key, store, server);
         }
     }
 

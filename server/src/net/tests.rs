@@ -23,7 +23,7 @@ fn protected_mode_refuses_a_tls_client_inside_tls_and_runs_nothing() {
     [&mut config.tls.cert_file, &mut config.tls.key_file, &mut config.tls.ca_cert_file]
         .into_iter()
         .for_each(|path| *path = Some(file.clone()));
-    let EventLoop { mut store, mut server, mut network } = EventLoop::new(config).unwrap();
+    let EventLoop { mut store, mut server, mut network, .. } = EventLoop::new(config).unwrap();
 
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (address, settings) = (listener.local_addr().unwrap(), authority.client(Some(&identity)));

@@ -33,7 +33,7 @@ pub fn run(cx: &mut Context<'_>, mut args: Args<'_>, form: Form) -> Outcome {
         });
         let result = SortedSetMut::from_sorted(draft, &sorted(entries));
         // Which members `COUNT` keeps depends on the order of the search, and distances on the maths library.
-        if cx.is_logging() && (result.view().len() > 0 || cx.store.entry(key).exists()) {
+        if cx.is_logging() && (!result.view().is_empty() || cx.store.entry(key).exists()) {
             let words = result.view().iter().flat_map(|(member, score)| {
                 [&DoubleText::new(score)[..], &member.text()[..]].map(SmallVec::<[u8; 32]>::from_slice)
             });

@@ -176,7 +176,7 @@ fn sort(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
         // If the source is being replaced, the store must be its last holder, to free it in the background.
         drop(source);
         // Servers put elements of equal weight in different orders.
-        if cx.is_logging() && (list.view().len() > 0 || cx.store.entry(destination).exists()) {
+        if cx.is_logging() && (!list.view().is_empty() || cx.store.entry(destination).exists()) {
             cx.log_result(destination.bytes, b"RPUSH", list.view().iter().map(Element::text));
         }
         cx.store.entry(destination).put_or_remove(list.finish());
