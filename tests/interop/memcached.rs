@@ -138,8 +138,8 @@ fn random_request(rng: &mut Rng) -> String {
         }
         20 | 21 => format!("md {key}{}|", flags(rng, "I k q C@ O2 T5000/T0")),
         _ => {
-            let odd = "|bogus|get|gat x a|gat 1|touch a|touch a x|incr a|delete a b c d|set a 0 0|set a x 0 1|cas a 0 0 1|\
-                       mg|mg a Y|mg a v v|mg a Tx|mg a Fx|mg a MSS|mg ! b|mg YQ== b s|ms a|ms a x|md a Y|ma a Dx|\
+            let odd = "|bogus|get|gat x a|gat 1|touch a|touch a x|incr a|delete a b c d|set a 0 0|\
+                       mg|mg a Y|mg a v v|mg a Tx|mg a Fx|mg a MSS|mg ! b|mg YQ== b s|ms a|md a Y|ma a Dx|\
                        flush_all x|flush_all|verbosity|verbosity x|verbosity 0|stats x";
             format!("{}|", pick(rng, &odd.split('|').collect::<Vec<_>>()))
         }

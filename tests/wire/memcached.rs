@@ -18,7 +18,8 @@ fn mixed_stream() -> (String, String) {
     [
         ("set a 5 0 4|x|y|".into(), "STORED|"),
         ("get a\n".into(), "VALUE a 5 4|x|y|END|"),
-        ("|GET a|ping|get|".into(), "ERROR|ERROR|ERROR|ERROR|"),
+        ("|GET a|ping|get|set a 0 0|".into(), "ERROR|ERROR|ERROR|ERROR|ERROR|"),
+        ("ms a|".into(), bad_line),
         ("set a x 0 8|delete a|".into(), bad_line),
         ("set a 4294967296 0 9|flush_all|".into(), bad_line),
         ("add a 0 1e3 8 noreply|delete a|".into(), ""),
@@ -70,7 +71,8 @@ fn data_whose_end_is_in_doubt_ends_the_connection() {
         "set a b c 0 0 9",
         "cas a 0 0 9",
         "SET a 0 0 9",
-        "ms a",
+        "set a 0 9",
+        "ms  9",
         "ms a b 9",
         "append a 0 0 x noreply",
     ];

@@ -164,7 +164,7 @@ pub fn parse_request<'a>(
     let words = &args[first..];
     let Some(verb) = verb.filter(|verb| (verb.shape().0..=verb.shape().1).contains(&words.len())) else {
         let meant = words.first().and_then(|name| Verb::named(&name.to_ascii_lowercase()));
-        if meant.and_then(Verb::length_position).is_some() {
+        if meant.and_then(Verb::length_position).is_some_and(|position| may_announce_data(words, position)) {
             return Err(ProtocolError::DataLength);
         }
         return Ok(Framed::Refused { error: UNKNOWN, noreply: false, len: line_len });
@@ -183,6 +183,9 @@ pub fn parse_request<'a>(
             Ok(Framed::Request { verb, noreply, len: line_len })
         };
     };
+    if words.len() <= length_position && !may_announce_data(words, length_position) {
+        return refused(BAD_LINE, line_len);
+    }
     let data_len = words.get(length_position).and_then(|word| unsigned(word));
     let data_len =
         data_len.filter(|&len| len <= MAX_ANNOUNCED_BYTES).ok_or(ProtocolError::DataLength)? as usize;
@@ -206,6 +209,12 @@ pub fn parse_request<'a>(
             Ok(Framed::Partial(Partial::of_len(len)))
         }
     }
+}
+
+/// False for a storage command that stops short of its length, and has no other number that could be one.
+#[cold]
+fn may_announce_data(words: &[&[u8]], length_position: usize) -> bool {
+    words.len() > length_position || words.iter().any(|word| unsigned(word) > Some(0))
 }
 
 /// Whether the flags, the expiry and any CAS token of a storage command are in range.
