@@ -112,3 +112,15 @@ fn config_set_port_to_one_in_use_changes_nothing() {
     assert_eq!(client.config("port"), server.port().to_string());
     server.connect().ping();
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_firewall_mark_that_cannot_be_set_stops_the_start() {
+    let launch = Launch::slabline().args(["--socket-mark-id", "7"]);
+    let probe = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    if probe.set_mark(7).is_ok() {
+        assert!(!launch.start().output().contains("no effect"));
+    } else {
+        assert!(launch.refused().contains("socket-mark-id"));
+    }
+}

@@ -46,7 +46,7 @@ impl Authority {
         Self::with_key(KeyPair::from_pem(&self.issuer.key().serialize_pem()).unwrap(), name, None, edit)
     }
 
-    fn with_key(
+    pub fn with_key(
         key: KeyPair,
         name: &str,
         parent: Option<&Self>,

@@ -5,8 +5,8 @@ use std::{fs, thread};
 
 use rustls::{ALL_VERSIONS, HandshakeKind};
 use slabline_test_support::tls::rcgen::{
-    BasicConstraints, CertificateParams, CustomExtension, ExtendedKeyUsagePurpose, IsCa, KeyUsagePurpose,
-    date_time_ymd,
+    BasicConstraints, CertificateParams, CustomExtension, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    KeyUsagePurpose, PKCS_RSA_SHA256, RsaKeySize, date_time_ymd,
 };
 use slabline_test_support::tls::{Authority, Identity};
 use slabline_test_support::{Server, TlsSite, wait_until};
@@ -90,6 +90,17 @@ fn the_uses_of_every_key_in_a_chain_count() {
         }),
     ];
     assert_eq!(refused.map(|identity| is_admitted(&site, &identity)), [false; 3]);
+}
+
+#[test]
+fn a_security_level_bounds_the_rsa_keys_of_clients() {
+    let (site, server) = TlsSite::start("");
+    let key = KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_2048).unwrap();
+    let rsa = with_chain(&Authority::with_key(key, "rsa", Some(&site.authority), |_| {}));
+    for (level, admits_rsa) in [(2, true), (3, false)] {
+        server.connect().ok(&format!("CONFIG SET tls-ciphers DEFAULT@SECLEVEL={level}"));
+        assert_eq!([is_admitted(&site, &rsa), is_admitted(&site, &site.identity)], [admits_rsa, true]);
+    }
 }
 
 #[test]
