@@ -7,7 +7,7 @@ use std::fs;
 
 use fastrand::Rng;
 use slabline_test_support::data::{Contents, fill, fill_field_deadlines, fill_streams};
-use slabline_test_support::{Folder, Launch, Relay, Reply, Server, peer_binary};
+use slabline_test_support::{Folder, Launch, Relay, Reply, Server, copy_files, peer_binary, wait_until};
 
 use crate::differential::family::{Grammar, Step};
 use crate::differential::number_from_env;
@@ -60,10 +60,7 @@ fn migrate(from: &str, to: &str) -> Server {
     let mut client = primary.connect();
     fill(&mut client, "");
     fill_streams(&mut client, "");
-    // Valkey cannot read these in a snapshot, though it can in the stream.
-    if to != "valkey-server" {
-        fill_field_deadlines(&mut client, "");
-    }
+    fill_field_deadlines(&mut client, "");
     replica.follow(primary.port());
     while replica.info("master_link_status") != "up" {
         client.pipeline(["INCR count", "RPUSH list:large more"]);
@@ -193,6 +190,80 @@ fn links_that_are_cut_at_random_bytes_go_on_without_a_full_sync() {
         replica.assert_mirrors(&primary);
         assert_eq!(primary.syncs(), (1, CUTS + 1), "{from} to {to}");
     }
+}
+
+/// Starts Redis on a copy of a server's AOF.
+fn redis_from_aof(server: &Server, folder: &Folder, args: &str) -> Server {
+    copy_files(server.folder(), &folder.path(""));
+    folder.launch(Launch::peer("redis-server"), &format!("--appendonly yes {args}")).start()
+}
+
+#[test]
+fn redis_takes_renamed_commands_and_passes_over_key_rules() {
+    const RENAMES: &str = "--rename-command FLUSHDB WIPE --rename-command DEL DROP --rename-command ECHO SAY";
+    for renames in [RENAMES, &RENAMES[..RENAMES.rfind(" --").unwrap()]] {
+        let primary = Server::start(renames);
+        let mut client = primary.connect();
+        client.pipeline(["SET wiped 1", "KEYRULE SET early: evict no"]);
+        client.rewrite_log();
+        let replica = Launch::peer("redis-server").args(renames.split(' ')).start();
+        replica.follow(primary.port());
+        replica.catch_up_with(&primary);
+        client.pipeline(["WIPE", "KEYRULE SET late: jitter 1", "MSET kept 1 dropped 1", "DROP dropped"]);
+        client.ok("SET expired 1 PX 1");
+        primary.wait_for_info("expired_keys:1");
+        client.ok("SET kept 2");
+        replica.assert_mirrors(&primary);
+        assert_eq!(
+            [replica.info("unexpected_error_replies"), replica.info("db0")[..7].into()],
+            ["0", "keys=1,"]
+        );
+        let folder = Folder::default();
+        Contents::of(&mut client).assert_held_by(&mut redis_from_aof(&primary, &folder, renames).connect());
+    }
+}
+
+#[test]
+fn stored_results_do_not_depend_on_the_order_of_ties() {
+    let (primary, replica) = (start("slabline"), start("redis-server"));
+    replica.follow(primary.port());
+    replica.catch_up_with(&primary);
+    let mut client = primary.connect();
+    for number in 0..1500 {
+        let (weight, east) = (number % 3, f64::from(number % 7 - 3) / 100.0);
+        client.pipeline([
+            format!("SADD set m{number}"),
+            format!("RPUSH list m{number}"),
+            format!("SET weight:m{number} {weight}"),
+            format!("GEOADD places {east} 0 m{number}"),
+        ]);
+    }
+    let replies = client.pipeline([
+        "SORT set BY weight:* ALPHA STORE a",
+        "SORT list BY weight:* ALPHA DESC LIMIT 5 40 STORE b",
+        "GEOSEARCHSTORE c places FROMLONLAT 0 0 BYRADIUS 9 km COUNT 300 ANY",
+        "GEOSEARCHSTORE d places FROMLONLAT 0 0 BYRADIUS 9 km ASC COUNT 300 STOREDIST",
+    ]);
+    assert_eq!(replies, [1500, 40, 300, 300].map(Reply::Int));
+    replica.assert_mirrors(&primary);
+}
+
+/// Without its second channel, Redis 8 introduces itself just as 7.0 does.
+#[test]
+fn a_redis_of_unknown_age_gets_rdb_10_or_keeps_its_data() {
+    let primary = start("slabline");
+    let mut client = primary.connect();
+    [fill, fill_streams, fill_field_deadlines].iter().for_each(|fill| fill(&mut client, ""));
+    client.call(&["FUNCTION", "LOAD", LIBRARY]);
+    let replica = Launch::peer("redis-server").args(["--repl-rdb-channel", "no"]).start();
+    replica.connect().ok("SET old 1");
+    replica.follow(primary.port());
+    wait_until("two refusals", || primary.output().matches("Refusing a full sync").count() > 1);
+    assert_eq!((replica.connect().run("GET old"), primary.syncs()), (Reply::bulk("1"), (0, 0)));
+    client.run("DEL timed timed:large");
+    replica.assert_mirrors(&primary);
+    assert!(fs::read(replica.folder().join("dump.rdb")).unwrap().starts_with(b"REDIS0010"));
+    assert_eq!(replica.connect().run("FUNCTION LIST").items().len(), 1);
 }
 
 #[test]

@@ -176,7 +176,7 @@ fn a_bad_user_or_renaming_stops_the_start_and_shows_no_password() {
 }
 
 #[test]
-fn a_renamed_command_has_only_its_new_name_but_is_logged_under_its_own() {
+fn a_renamed_command_has_only_its_new_name_and_replays_under_any_config() {
     let long = "b840fc02d524045429941cc15f59e41cb7be6c52";
     let renames = format!(
         "rename-command FLUSHALL \"\"\nrename-command CONFIG {long}\nuser u on >secret +incr ~n\n\

@@ -17,6 +17,8 @@ pub enum Version {
     Streams = 11,
     /// Valkey does not load this one.
     FieldDeadlines = 12,
+    /// Valkey 9's own, with its layout of field deadlines. Redis does not load it.
+    Valkey = 80,
 }
 
 impl Version {
@@ -69,7 +71,11 @@ impl<W: Write> Writer<W> {
     /// Starts a file.
     pub fn new(sink: W, version: Version) -> Self {
         let mut writer = Self::with_target(sink, version, Target::File);
-        writer.output.buffer.extend(format!("REDIS{:04}", version as u8).bytes());
+        let header = match version {
+            Version::Valkey => format!("VALKEY{:03}", version as u8),
+            _ => format!("REDIS{:04}", version as u8),
+        };
+        writer.output.buffer.extend(header.bytes());
         writer
     }
 
@@ -112,11 +118,11 @@ impl<W: Write> Writer<W> {
         self.element(value)
     }
 
-    /// Writes the source of a library of functions. A file needs [`Version::Streams`] or later for it.
+    /// Writes the source of a library of functions. A file needs [`Version::StreamCounters`] or later.
     pub fn library(&mut self, source: &[u8]) -> io::Result<()> {
         if self.target == Target::Payload {
             self.version = self.version.max(Version::Streams);
-        } else if self.version < Version::Streams {
+        } else if self.version < Version::StreamCounters {
             return Err(misuse("the version is too old for a library"));
         }
         self.code(codes::FUNCTIONS)?;
@@ -164,11 +170,16 @@ impl<W: Write> Writer<W> {
             Shape::List => codes::LIST,
             Shape::Set => codes::SET,
             Shape::Hash => codes::HASH,
+            Shape::HashWithDeadlines { .. } if self.version == Version::Valkey => {
+                codes::HASH_DEADLINES_BY_DIALECT
+            }
             Shape::HashWithDeadlines { .. } => codes::HASH_DEADLINES,
             Shape::SortedSet => codes::ZSET,
         };
         self.key(key, attributes, value_type)?;
-        if let Shape::HashWithDeadlines { earliest_ms } = shape {
+        if let Shape::HashWithDeadlines { earliest_ms } = shape
+            && self.version != Version::Valkey
+        {
             self.require(Version::FieldDeadlines)?;
             self.output.buffer.extend(earliest_ms.min(MAX_FIELD_DEADLINE_MS).to_le_bytes());
         }
@@ -191,6 +202,14 @@ impl<W: Write> Writer<W> {
             (Item::Field { name, value, deadline_ms: None }, Shape::Hash) => {
                 self.element(name)?;
                 self.element(value)
+            }
+            (Item::Field { name, value, deadline_ms }, Shape::HashWithDeadlines { .. })
+                if self.version == Version::Valkey =>
+            {
+                self.element(name)?;
+                self.element(value)?;
+                self.output
+                    .raw(&deadline_ms.map_or(-1, |time| time.min(i64::MAX as u64) as i64).to_le_bytes())
             }
             (Item::Field { name, value, deadline_ms }, Shape::HashWithDeadlines { earliest_ms }) => {
                 self.output.length(match deadline_ms {
@@ -252,6 +271,11 @@ impl<W: Write> Writer<W> {
         sink.write_all(buffer)?;
         sink.flush()?;
         Ok(self.output.sink)
+    }
+
+    /// False for a file that is too old to say when a stream's consumers last got an entry.
+    pub(super) fn keeps_consumer_activity(&self) -> bool {
+        self.target == Target::Payload || self.version >= Version::Streams
     }
 
     /// A payload's version rises to what its value needs; a file's was fixed at its start.

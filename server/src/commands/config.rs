@@ -48,6 +48,7 @@ fn is_secret(request: &[&[u8]], position: usize) -> bool {
 
 fn rewrite(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.server.config.rewrite().map_err(Error::new)?;
+    cx.server.note_rules_rewritten();
     cx.reply.ok();
     Ok(())
 }

@@ -46,7 +46,7 @@ fn ping(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn echo(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let message = args.bytes()?;
-    cx.replay_tag(message);
+    cx.replay_tag(message).or_else(|| cx.replay_key_rule(message));
     cx.reply.bulk(message);
     Ok(())
 }

@@ -5,7 +5,7 @@ use super::prelude::*;
 use crate::args::{Keyword, int};
 use crate::config::Address;
 use crate::engine::Mode;
-use crate::replication::{Failover, Introduction};
+use crate::replication::{Failover, Introduction, Product};
 
 const FOLLOWS: u32 = ADMIN | NO_SCRIPT | WHILE_STALE | NO_ASYNC_LOADING;
 const SYNCS: u32 = ADMIN | NO_SCRIPT | NO_ASYNC_LOADING | NO_MULTI;
@@ -160,8 +160,13 @@ fn introduce(introduction: &mut Introduction, option: &[u8], value: &[u8]) -> Ou
         }
         (b"capa", b"eof") => introduction.knows_end_mark = true,
         (b"capa", b"psync2") => introduction.knows_ids = true,
+        (b"capa", b"slabline") => introduction.product = Product::Slabline,
+        (b"capa", b"rdb-channel-repl") | (b"rdb-no-compress" | b"rdb-no-checksum", _) => {
+            introduction.product = introduction.product.max(Product::Redis8)
+        }
+        (b"version", _) => introduction.product = introduction.product.max(Product::with_version(value)),
         // Newer replicas offer what they can do without.
-        (b"capa" | b"version" | b"rdb-no-compress" | b"rdb-no-checksum", _) => {}
+        (b"capa", _) => {}
         (b"rdb-only", _) => introduction.wants_snapshot_only = zero_or_one(int(value)?)?,
         (b"rdb-filter-only", b"functions") => introduction.wants_functions_only = true,
         (b"rdb-filter-only", _) => {

@@ -37,6 +37,12 @@ fn spell(rule: &KeyRule) -> String {
 impl Config {
     /// Adds a rule, or replaces the one with the same prefix.
     pub fn set_key_rule(&mut self, prefix: &[u8], options: &[impl AsRef<[u8]>]) -> Result<(), String> {
+        self.key_rules = self.key_rules.with(prefix, Some(self.parse_key_rule(prefix, options)?)).into();
+        Ok(())
+    }
+
+    /// A rule that may join those that there are.
+    pub fn parse_key_rule(&self, prefix: &[u8], options: &[impl AsRef<[u8]>]) -> Result<KeyRule, String> {
         if prefix.len() > MAX_PREFIX_BYTES {
             return Err(format!("a prefix may have at most {MAX_PREFIX_BYTES} bytes"));
         }
@@ -63,12 +69,10 @@ impl Config {
                 _ => return Err("a rule's options are jitter, max-bytes, max-elements and evict".into()),
             }
         }
-        let rules = self.key_rules.with(prefix, Some(rule));
-        if rules.len() > MAX_RULES {
+        if self.key_rules.iter().filter(|other| other.prefix != rule.prefix).count() >= MAX_RULES {
             return Err(format!("there may be at most {MAX_RULES} key rules"));
         }
-        self.key_rules = Arc::new(rules);
-        Ok(())
+        Ok(rule)
     }
 }
 

@@ -67,6 +67,7 @@ pub struct ReplicationConfig {
     pub sync_delay_secs: u32,
     pub sync_max_replicas: usize,
     pub sync_load: SyncLoad,
+    pub assumed_rdb_version: u32,
     pub shutdown_timeout_secs: u32,
 }
 
@@ -98,6 +99,7 @@ impl Default for ReplicationConfig {
             sync_delay_secs: 0,
             sync_max_replicas: 0,
             sync_load: SyncLoad::Disabled,
+            assumed_rdb_version: 10,
             shutdown_timeout_secs: 10,
         }
     }

@@ -293,6 +293,8 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     inert("repl-diskless-sync", YesNo, YES, "Redis streams a full sync without a file, as Slabline always does."),
     working("repl-diskless-sync-delay", INT, field!(replication.sync_delay_secs), "Seconds to wait for more replicas to share a full sync."),
     working("repl-diskless-sync-max-replicas", INT, field!(replication.sync_max_replicas), "Stop that wait once this many have come."),
+    working("repl-assumed-rdb-version", Integer(9, 14), field!(replication.assumed_rdb_version),
+        "The newest snapshot format for a replica that does not show what it is: 10 for Redis 7.0, 11 for 7.2, 12 for 7.4."),
     working("repl-diskless-load", OneOf(SyncLoad::NAMES), field!(replication.sync_load),
         "With swapdb, a replica serves its old data during a full sync, however much memory that takes."),
     inert("rdb-del-sync-files", YesNo, NO, "Redis deletes a full sync's file when persistence is off."),

@@ -234,7 +234,7 @@ impl Engine<'_> {
         let server = &mut *self.server;
         if purpose == Purpose::Sync {
             server.submit_effects();
-            return Ok(Target::Replicas(server.begin_transfer()));
+            return Ok(Target::Replicas(server.begin_transfer(self.store)));
         }
         let (disk, names) = (Arc::clone(&server.durability.disk), names(&server.config));
         match purpose {

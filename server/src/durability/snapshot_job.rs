@@ -12,7 +12,7 @@ use slabline_persistence::{Names, snapshot};
 use slabline_storage::{Item, SavedItems, Store};
 
 use super::{Purpose, Wake};
-use crate::engine::Server;
+use crate::engine::{SavedRules, Server};
 use crate::rdb_value::write_item;
 use crate::replication::{Checkpoint, Sink};
 
@@ -39,6 +39,7 @@ pub struct Preamble {
     compresses: bool,
     /// Their sources.
     libraries: Vec<Arc<[u8]>>,
+    rules: SavedRules,
     unix_secs: i64,
     is_one_off: bool,
     checkpoint: Checkpoint,
@@ -58,6 +59,7 @@ impl Preamble {
                 store.has_streams() || !libraries.is_empty(),
             ),
             libraries,
+            rules: server.saved_rules(),
             compresses: server.config.rdbcompression,
             unix_secs: store.now_ms() / 1000,
             is_one_off: false,
@@ -73,6 +75,7 @@ impl Preamble {
             snapshot::mark_one_off(&mut writer)?;
         }
         self.checkpoint.write(&mut writer)?;
+        self.rules.write(&mut writer)?;
         self.libraries.iter().try_for_each(|source| writer.library(source))?;
         for &(db, keys, deadlines) in &self.sizes {
             writer.select_db(db as u64)?;
@@ -121,7 +124,10 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn start(store: &mut Store, preamble: Preamble, target: Target, wake: Wake) -> io::Result<Self> {
+    pub fn start(store: &mut Store, mut preamble: Preamble, target: Target, wake: Wake) -> io::Result<Self> {
+        if let Target::Replicas(sink) = &target {
+            preamble.version = sink.version;
+        }
         let purpose = match target {
             Target::Snapshot(..) => Purpose::Save,
             Target::LogBase(..) | Target::OneOffAof(..) => Purpose::Rewrite,

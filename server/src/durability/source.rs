@@ -13,7 +13,7 @@ use slabline_storage::Store;
 
 use super::comparison::Comparison;
 use crate::config::Config;
-use crate::engine::{Engine, NoSockets, Replayer, Server};
+use crate::engine::{Engine, NoSockets, Replayer, SavedRules, Server};
 use crate::rdb_value::Loader;
 use crate::scripting::Policy;
 
@@ -192,16 +192,17 @@ fn load_keys(
     path: &Path,
     Engine { store, server, .. }: &mut Engine<'_>,
 ) -> Loaded<bool> {
-    let mut libraries = Vec::new();
+    let (mut libraries, mut rules) = (Vec::new(), SavedRules::default());
     let on_other = |record: Record<'_>| match record {
         Record::Library(source) => libraries.push(source.to_vec()),
         Record::ModuleState { module } => {
             log::warn!("{} holds settings of the module {module}, which are left out", path.display());
         }
-        _ => {}
+        other => rules.take_field(&other),
     };
     let progress =
         loader.step(reader, store, on_other).map_err(|error| format!("{}, {error}", path.display()))?;
+    server.load_rules(&rules, store);
     for source in libraries {
         server.scripting.load_library(&source, Policy::Replace, false, &server.config).map_err(|error| {
             format!("{} holds a function library that fails: {}", path.display(), error.text().escape_ascii())

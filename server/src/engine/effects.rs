@@ -139,6 +139,14 @@ impl Effects {
         });
     }
 
+    /// Appends a unit that no command made, and that concerns no database.
+    pub(super) fn append_alone(&mut self, request: &[&[u8]]) {
+        if self.wanted {
+            self.append(self.selected.unwrap_or(0), request, None);
+            self.end_unit(false);
+        }
+    }
+
     pub(super) fn mark(&self) -> Mark {
         let Self { taken_bytes, unit_len, journal_position, .. } = *self;
         let (byte_len, insert_count) = (self.pending.bytes.len(), self.pending.inserts.len());

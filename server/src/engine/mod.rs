@@ -17,6 +17,7 @@ mod hot_keys;
 mod input;
 mod key_clients;
 mod key_limits;
+mod key_rules;
 pub mod latency;
 mod leases;
 mod long_reply;
@@ -48,6 +49,7 @@ pub use connecting::TOO_MANY_CLIENTS;
 pub use context::{Context, ReplyStored, Source};
 pub use effects::Effects;
 pub use input::Input;
+pub use key_rules::SavedRules;
 pub use leases::Lease;
 pub use long_reply::{ReplyLater, Task};
 pub use pubsub::Topic;
@@ -150,6 +152,7 @@ pub struct Server {
     pub kill_script: bool,
     /// Whether anybody follows what commands do.
     has_listeners: bool,
+    changed_rules: key_rules::ChangedRules,
     /// The flags of the commands that key rules may refuse.
     limited_flags: u32,
     /// How many transactions and scripts are running, one inside the other.
@@ -172,6 +175,7 @@ impl Server {
             replication: Replication::default(),
             replay_table: config.commands.for_replay().into(),
             effects: Effects::new(&config.commands),
+            changed_rules: key_rules::ChangedRules::none_since(&config.key_rules),
             config,
             clients: Clients::default(),
             stats: Stats::new(),

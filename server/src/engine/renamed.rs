@@ -4,7 +4,7 @@
 //! config needs the original name, so a message that gives it comes first, in the same transaction.
 
 use super::{Context, Mode, Server};
-use crate::table::{TABLE, Table};
+use crate::table::{Command, TABLE, Table};
 
 const LEAD: &[u8] = b"slabline-renamed ";
 
@@ -58,6 +58,12 @@ impl Server {
     }
 }
 
+/// The command that a notice says is next, given a request's command and its last argument.
+#[inline]
+pub(super) fn announced(carrier: &Command, message: &[u8]) -> Option<&'static Command> {
+    TABLE.find(message.strip_prefix(LEAD).filter(|_| matches!(carrier.name, "echo" | "ping"))?)
+}
+
 impl Context<'_> {
     /// A replayed request under its original name, if the one before it gave that.
     #[inline]
@@ -66,7 +72,6 @@ impl Context<'_> {
             return None;
         }
         let (carrier, message) = self.session.transaction.last_argument()?;
-        let original = message.strip_prefix(LEAD).filter(|_| matches!(carrier.name, "echo" | "ping"))?;
-        Some([&[TABLE.find(original)?.name.as_bytes()], &request[1..]].concat())
+        Some([&[announced(carrier, message)?.name.as_bytes()], &request[1..]].concat())
     }
 }

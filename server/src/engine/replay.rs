@@ -52,8 +52,11 @@ impl Replayer {
     /// Finds what would fail whatever the data: an unknown command, or a wrong number of arguments.
     pub fn verify(config: &Config, commands: &[u8]) -> Result<(), Failure> {
         let (table, mut error) = (config.commands.for_replay(), None);
+        let mut announced = None;
         let found = Self::find(commands, |_, request| {
-            error = match table.resolve(request) {
+            let command = announced.take().or_else(|| table.resolve(request));
+            announced = command.and_then(|command| super::renamed::announced(command, request.last()?));
+            error = match command {
                 None => Some(Error::fixed("ERR unknown command")),
                 Some(command) => (!command.accepts_len(request.len())).then(|| Error::arity(command.name)),
             };

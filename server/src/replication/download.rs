@@ -2,10 +2,11 @@
 //! to a file. Only when it has proved whole do those take the place of the old data and files.
 //!
 //! Where both data sets might not fit in memory, the thread only checks it, and the loop then loads the file.
+//! A cache whose disk cannot take that file holds both after all.
 
 use std::error::Error;
 use std::io::{self, BufRead, Read, Write};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
@@ -16,7 +17,7 @@ use slabline_storage::{Store, give_way, run_in_background};
 use super::Checkpoint;
 use super::upstream::Stage;
 use crate::durability::{Incoming, Wake};
-use crate::engine::{Engine, Input};
+use crate::engine::{Engine, Input, SavedRules};
 use crate::rdb_value::Loader;
 use crate::scripting::Policy;
 
@@ -79,6 +80,7 @@ struct Received {
     store: Option<Store>,
     file: Option<Incoming>,
     libraries: Vec<Vec<u8>>,
+    rules: SavedRules,
     db: usize,
 }
 
@@ -98,9 +100,18 @@ pub(super) struct Download {
 impl Download {
     pub fn start(position: (String, u64), ending: Ending, engine: &mut Engine<'_>) -> io::Result<Self> {
         let Engine { store, server, .. } = engine;
-        let keeps_data =
+        let upstream = server.replication.upstream.as_ref();
+        let disk_failed = upstream.map(|it| Arc::clone(&it.disk_failed)).unwrap_or_default();
+        let mut keeps_data =
             store.memory_bytes() <= SMALL_STORE_BYTES || server.config.replication.loads_beside_old_data();
-        let (file, store) = (server.file_for_sync(!keeps_data)?, store.empty_twin());
+        let mut file = server.file_for_sync(false)?;
+        if file.is_none() && !keeps_data {
+            if !disk_failed.load(Relaxed) {
+                file = server.file_for_sync(true).ok().flatten();
+            }
+            keeps_data = file.is_none();
+        }
+        let store = store.empty_twin();
         let ((pieces, queue), (answer, outcome)) = (mpsc::channel(), mpsc::channel());
         let (queued_count, wake) = (Arc::default(), server.durability.wake().clone());
         let mut source = Source {
@@ -110,6 +121,7 @@ impl Download {
             piece: Default::default(),
             has_ended: false,
             file,
+            disk_failed,
         };
         thread::Builder::new().name("download".into()).spawn(move || {
             run_in_background();
@@ -158,6 +170,7 @@ struct Source {
     piece: io::Cursor<Vec<u8>>,
     has_ended: bool,
     file: Option<Incoming>,
+    disk_failed: Arc<AtomicBool>,
 }
 
 impl Read for Source {
@@ -167,7 +180,7 @@ impl Read for Source {
             if self.queued_count.fetch_sub(1, Relaxed) == MAX_QUEUED_PIECES / 2 {
                 (self.wake)();
             }
-            self.file().map_or(Ok(()), |file| file.write_all(&piece))?;
+            self.with_file(|file| file.write_all(&piece))?;
             (self.has_ended, self.piece) = (piece.is_empty(), io::Cursor::new(piece));
         }
         self.piece.read(buffer)
@@ -175,8 +188,9 @@ impl Read for Source {
 }
 
 impl Source {
-    fn file(&mut self) -> Option<&mut PendingFile> {
-        self.file.as_mut().map(|incoming| &mut incoming.file)
+    fn with_file(&mut self, work: impl FnOnce(&mut PendingFile) -> io::Result<()>) -> io::Result<()> {
+        let outcome = self.file.as_mut().map_or(Ok(()), |incoming| work(&mut incoming.file));
+        outcome.inspect_err(|_| self.disk_failed.store(true, Relaxed))
     }
 
     fn load(&mut self, mut store: Store, keeps_data: bool) -> Result<Received, Box<dyn Error>> {
@@ -186,10 +200,13 @@ impl Source {
             (Loader::default(), Vec::new(), Checkpoint::default());
         loader.max_keys_hint =
             if keeps_data { crate::system::usable_memory_bytes() / MIN_KEY_BYTES } else { 0 };
-        let mut reader = Reader::new(&mut *self);
+        let (mut reader, mut rules) = (Reader::new(&mut *self), SavedRules::default());
         while loader.step(&mut reader, &mut store, |record| match record {
             Record::Library(source) => libraries.push(source.to_vec()),
-            other => checkpoint.take_field(&other),
+            other => {
+                checkpoint.take_field(&other);
+                rules.take_field(&other);
+            }
         })? {
             if !keeps_data && store.memory_bytes() > SMALL_STORE_BYTES / 4 {
                 store = store.empty_twin();
@@ -202,11 +219,12 @@ impl Source {
         if checkpoint.db >= store.databases() {
             return Err(format!("the primary writes to database {}; raise 'databases'", checkpoint.db).into());
         }
-        self.file().map_or(Ok(()), PendingFile::sync)?;
+        self.with_file(PendingFile::sync)?;
         Ok(Received {
             store: keeps_data.then_some(store),
             file: self.file.take(),
             libraries,
+            rules,
             db: checkpoint.db,
         })
     }
@@ -217,7 +235,7 @@ impl Engine<'_> {
         let Some(upstream) = &mut self.server.replication.upstream else { return Ok(()) };
         let Stage::Downloads(download) = &mut upstream.stage else { return Ok(()) };
         let Ok(outcome) = download.outcome.try_recv() else { return Ok(()) };
-        let Received { store, file, libraries, db } =
+        let Received { store, file, libraries, rules, db } =
             outcome.map_err(|cause| format!("its snapshot cannot be loaded: {cause}"))?;
         let (id, offset) = download.position.clone();
 
@@ -238,6 +256,7 @@ impl Engine<'_> {
         log::info!("The primary's snapshot has replaced the data, at offset {offset}");
         self.server.replication.upstream.iter_mut().for_each(|upstream| upstream.db = db);
         self.server.restart_stream(id, Some(offset), self.store);
+        self.server.take_primarys_rules(&rules, self.store);
         self.server.begin_following();
         Ok(())
     }

@@ -4,7 +4,7 @@ use slabline_protocol::Reply;
 use slabline_storage::Store;
 
 use super::Replication;
-use super::replicas::Stage;
+use super::replicas::{Replica, Stage};
 use super::spool::Spool;
 use crate::engine::{Engine, Mode, Server};
 
@@ -42,9 +42,20 @@ impl Server {
         let spilled = backlog.spill_past(max_memory_bytes, &config.dir, durability.wake());
         // The disk may be a few of the largest values behind.
         let tolerated_bytes = max_memory_bytes.saturating_add(config.proto_max_bulk_len.saturating_mul(4));
+        let hard_bytes = limit.hard_bytes.max(kept_bytes);
         let (cause, start) = match spilled {
             Err(error) => {
                 (format!("what it has yet to get cannot be kept on the disk: {error}"), backlog.start())
+            }
+            Ok(())
+                if backlog.lacks_disk()
+                    && limit.hard_bytes > 0
+                    && backlog.memory_bytes() as u64 > hard_bytes =>
+            {
+                (
+                    "it is past client-output-buffer-limit, and the disk cannot keep the rest".into(),
+                    backlog.end() - hard_bytes,
+                )
             }
             Ok(()) if backlog.memory_bytes() > tolerated_bytes => (
                 "writes come faster than the disk can keep them for it".into(),
@@ -52,8 +63,10 @@ impl Server {
             ),
             Ok(()) => return,
         };
-        stats.output_limit_disconnections += 1;
-        self.drop_replicas_if(&cause, |replica| replica.cursor.is_some_and(|cursor| cursor < start));
+        let is_behind = |replica: &Replica| replica.cursor.is_some_and(|cursor| cursor < start);
+        stats.output_limit_disconnections +=
+            replication.replicas.iter().filter(|it| is_behind(it)).count() as u64;
+        self.drop_replicas_if(&cause, is_behind);
     }
 
     /// False if the replica's output is empty even so.

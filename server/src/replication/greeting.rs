@@ -3,14 +3,12 @@
 use slabline_storage::Text;
 
 use super::download::{Download, Ending};
+use super::formats::VALKEY_VERSION;
 use super::upstream::{Stage, say};
 use crate::engine::{Client, ClientKey, Engine, Mode, Server};
 use crate::error::without_arguments;
 
 const MAX_LINE_BYTES: usize = 4096;
-
-/// Valkey sends its hashes' field deadlines only to a replica that claims a version which can read them.
-const VALKEY_VERSION: &[u8] = b"9.0.0";
 
 enum Awaited {
     Login,
@@ -74,7 +72,7 @@ impl Server {
         let port = Text::from(i64::from(port.unwrap_or(0)));
         let settings: [&[&[u8]]; 4] = [
             &[b"REPLCONF", b"listening-port", &port],
-            &[b"REPLCONF", b"capa", b"eof", b"capa", b"psync2"],
+            &[b"REPLCONF", b"capa", b"eof", b"capa", b"psync2", b"capa", b"slabline"],
             &[b"REPLCONF", b"version", VALKEY_VERSION],
             &[b"REPLCONF", b"ip-address", &config.announce_ip],
         ];

@@ -1,5 +1,6 @@
 //! The servers that follow this one: how they join, and are given up.
 
+use super::formats::{Needs, Product};
 use super::{Replication, random_id};
 use crate::durability::Purpose;
 use crate::engine::{ClientKey, Context, Engine, Mode, Server};
@@ -10,6 +11,7 @@ use crate::error::{Error, Outcome};
 pub struct Introduction {
     pub host: Option<String>,
     pub port: u16,
+    pub product: Product,
     /// It can take a snapshot whose length is not known beforehand.
     pub knows_end_mark: bool,
     /// It can go on under a new id.
@@ -82,7 +84,8 @@ impl Replication {
 impl Context<'_> {
     /// Makes the client a replica. `position` is the id and the next offset that `PSYNC` gave, counted from 1.
     pub fn attach_replica(&mut self, position: Option<(&[u8], i64)>) -> Outcome {
-        let Server { replication, stats, .. } = &mut *self.server;
+        let needs = Needs::of(self.store, self.server);
+        let Server { replication, stats, config, .. } = &mut *self.server;
         if replication.upstream.as_ref().is_some_and(|upstream| !upstream.is_following()) {
             return Err(Error::fixed("NOMASTERLINK Can't SYNC while not connected with my master"));
         }
@@ -93,6 +96,15 @@ impl Context<'_> {
         let cursor = position.and_then(|(id, next)| {
             u64::try_from(next).ok()?.checked_sub(1).filter(|&offset| replication.can_continue(id, offset))
         });
+        if cursor.is_none()
+            && let Err(cause) =
+                needs.version_for(&introduction, position.is_some(), config.replication.assumed_rdb_version)
+        {
+            log::warn!("Refusing a full sync to {address}: {cause}");
+            self.session.introduction = Some(Box::new(introduction));
+            // After this code Redis keeps its data and asks again later. After others it tries SYNC.
+            return Err(Error::new(format!("NOMASTERLINK Can't SYNC: {cause}")));
+        }
         let now_ms = self.store.now_ms();
         let (stage, preface) = match cursor {
             Some(_) if introduction.knows_ids => (Stage::Online, format!("+CONTINUE {}\r\n", replication.id)),

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::{io, thread};
 
@@ -16,7 +16,7 @@ use crate::durability::Wake;
 /// A file is dropped once all readers have passed it.
 const FILE_BYTES: u64 = 32 << 20;
 const PIECE_BYTES: usize = 256 << 10;
-const MAX_UNWRITTEN_BYTES: usize = 4 << 20;
+const MAX_UNWRITTEN_BYTES: u64 = 4 << 20;
 
 enum Order {
     Append(u64, Bytes),
@@ -24,60 +24,80 @@ enum Order {
     Trim(u64),
 }
 
+enum Answer {
+    Read(io::Result<(u64, Bytes)>),
+    /// Nothing more is written, but what has been can still be read.
+    WriteFailed(io::Error),
+}
+
 pub struct Spill {
     orders: mpsc::Sender<Order>,
-    answers: mpsc::Receiver<io::Result<(u64, Bytes)>>,
-    unwritten_bytes: Arc<AtomicUsize>,
+    answers: mpsc::Receiver<Answer>,
+    /// The offset up to which the thread has been given blocks.
+    ordered_end: u64,
+    written_end: Arc<AtomicU64>,
+    write_failure: Option<io::Error>,
     /// The offsets that were asked for, with what has come of them.
     reads: Vec<(u64, Option<Bytes>)>,
 }
 
 impl Spill {
-    pub fn start(folder: &Path, wake: Wake) -> io::Result<Self> {
+    pub fn start(offset: u64, folder: &Path, wake: Wake) -> io::Result<Self> {
         let ((orders, queue), (answer, answers)) = (mpsc::channel(), mpsc::channel());
-        let (mut files, unwritten_bytes) =
-            (Files { folder: folder.into(), files: VecDeque::new() }, Arc::default());
-        let unwritten: Arc<AtomicUsize> = Arc::clone(&unwritten_bytes);
+        let mut files = Files { folder: folder.into(), files: VecDeque::new() };
+        let written_end = Arc::new(AtomicU64::new(offset));
+        let written = Arc::clone(&written_end);
         let serve = move || {
             run_in_background();
             for order in queue {
-                let outcome = match order {
-                    Order::Append(start, block) => {
-                        let written = files.append(start, &block).map(|()| None);
-                        unwritten.fetch_sub(block.len(), Relaxed);
-                        written
+                match order {
+                    Order::Append(start, block) if start == written.load(Relaxed) => {
+                        match files.append(start, &block) {
+                            Ok(()) => written.store(start + block.len() as u64, Relaxed),
+                            Err(error) => _ = answer.send(Answer::WriteFailed(error)),
+                        }
                     }
-                    Order::Read(offset) => files.read(offset).map(|piece| Some((offset, piece))),
+                    Order::Append(..) => continue,
+                    Order::Read(offset) => {
+                        _ = answer.send(Answer::Read(files.read(offset).map(|piece| (offset, piece))));
+                    }
                     Order::Trim(offset) => {
                         files.files.retain(|(range, _)| range.end > offset);
-                        Ok(None)
+                        continue;
                     }
-                };
-                let has_failed = outcome.is_err();
-                let has_answered = outcome.transpose().is_some_and(|outcome| answer.send(outcome).is_ok());
-                if has_answered || unwritten.load(Relaxed) == 0 {
-                    wake();
                 }
-                if has_failed {
-                    return;
-                }
+                wake();
             }
         };
         thread::Builder::new().name("spill".into()).spawn(serve)?;
-        Ok(Self { orders, answers, unwritten_bytes, reads: Vec::new() })
+        Ok(Self { orders, answers, ordered_end: offset, written_end, write_failure: None, reads: Vec::new() })
+    }
+
+    pub fn ordered_end(&self) -> u64 {
+        self.ordered_end
+    }
+
+    /// All before this offset is on the disk.
+    pub fn written_end(&self) -> u64 {
+        self.written_end.load(Relaxed)
+    }
+
+    pub fn write_failure(&self) -> Option<&io::Error> {
+        self.write_failure.as_ref()
     }
 
     pub fn has_room(&self) -> bool {
-        self.unwritten_bytes.load(Relaxed) < MAX_UNWRITTEN_BYTES
+        self.write_failure.is_none() && self.ordered_end - self.written_end() < MAX_UNWRITTEN_BYTES
     }
 
-    /// A thread that has failed says so through [`Self::collect`].
+    /// The thread lives for as long as this does.
     fn order(&self, order: Order) {
         _ = self.orders.send(order);
     }
 
-    pub fn append(&mut self, start: u64, block: Bytes) {
-        self.unwritten_bytes.fetch_add(block.len(), Relaxed);
+    pub fn append(&mut self, block: Bytes) {
+        let start = self.ordered_end;
+        self.ordered_end += block.len() as u64;
         self.order(Order::Append(start, block));
     }
 
@@ -86,12 +106,17 @@ impl Spill {
         self.order(Order::Trim(offset));
     }
 
-    /// Takes in what has been read.
+    /// Takes in the thread's answers. An error means that what is on the disk cannot be read.
     pub fn collect(&mut self) -> io::Result<()> {
         for answer in self.answers.try_iter() {
-            let (offset, piece) = answer?;
-            if let Some((_, asked)) = self.reads.iter_mut().find(|(start, _)| *start == offset) {
-                *asked = Some(piece);
+            match answer {
+                Answer::WriteFailed(error) => self.write_failure = Some(error),
+                Answer::Read(outcome) => {
+                    let (offset, piece) = outcome?;
+                    if let Some((_, asked)) = self.reads.iter_mut().find(|(start, _)| *start == offset) {
+                        *asked = Some(piece);
+                    }
+                }
             }
         }
         Ok(())

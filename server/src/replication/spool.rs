@@ -1,5 +1,6 @@
 //! A stream of bytes that several readers follow, each at its own pace. Its newest part is in memory, and what
-//! a slow reader has yet to read beyond that goes to the disk.
+//! a slow reader has yet to read beyond that goes to the disk. A block leaves memory only once it is
+//! written, so a disk that is full or read-only loses nothing.
 
 use std::collections::VecDeque;
 use std::io;
@@ -19,6 +20,7 @@ pub struct Spool {
     /// The oldest byte that can be read.
     start: u64,
     spill: Option<Spill>,
+    has_reported_disk: bool,
     /// Each with its offset.
     blocks: VecDeque<(u64, Bytes)>,
     open_start: u64,
@@ -27,7 +29,14 @@ pub struct Spool {
 
 impl Spool {
     pub fn starting_at(start: u64) -> Self {
-        Self { start, spill: None, blocks: VecDeque::new(), open_start: start, open: Vec::new() }
+        Self {
+            start,
+            spill: None,
+            has_reported_disk: false,
+            blocks: VecDeque::new(),
+            open_start: start,
+            open: Vec::new(),
+        }
     }
 
     pub fn start(&self) -> u64 {
@@ -112,12 +121,20 @@ impl Spool {
             let len = block.len();
             reclaimer.discard_buffer(block, len);
         }
-        if offset >= self.memory_start() {
-            (self.start, self.spill) = (self.memory_start(), None);
-        } else if let Some(spill) = self.spill.as_mut().filter(|_| offset > self.start) {
-            self.start = offset;
-            spill.trim(offset);
+        self.spill.take_if(|spill| offset >= spill.ordered_end());
+        let start = offset.min(self.memory_start());
+        if start > self.start {
+            self.start = start;
+            if let Some(spill) = &mut self.spill {
+                spill.trim(start);
+            }
         }
+    }
+
+    /// Whether the disk has refused a block, so that all since is in memory. It is tried again once the readers
+    /// have passed that block.
+    pub fn lacks_disk(&self) -> bool {
+        self.spill.as_ref().is_some_and(|spill| spill.write_failure().is_some())
     }
 
     /// Moves the oldest blocks to files in `folder`, as fast as the disk takes them, while more than
@@ -128,18 +145,29 @@ impl Spool {
     }
 
     fn try_spill_past(&mut self, max_memory_bytes: usize, folder: &Path, wake: &Wake) -> io::Result<()> {
-        self.spill.as_mut().map_or(Ok(()), Spill::collect)?;
-        while self
-            .blocks
-            .front()
-            .is_some_and(|(_, block)| self.memory_bytes() - block.len() > max_memory_bytes)
+        if let Some(spill) = &mut self.spill {
+            spill.collect()?;
+            let written_end = spill.written_end();
+            while self.blocks.pop_front_if(|(start, _)| *start < written_end).is_some() {}
+            if let Some(error) = spill.write_failure()
+                && !std::mem::replace(&mut self.has_reported_disk, true)
+            {
+                log::warn!("What replicas have yet to get stays in memory: {}: {error}", folder.display());
+            }
+        }
+        let ordered_end = self.spill.as_ref().map_or(0, Spill::ordered_end);
+        let kept_from = self.end().saturating_sub(max_memory_bytes as u64);
+        let unordered = self.blocks.range(self.blocks.partition_point(|(start, _)| *start < ordered_end)..);
+        for (start, block) in unordered.take_while(|(start, block)| start + (block.len() as u64) < kept_from)
         {
             let spill = match &mut self.spill {
                 Some(spill) => spill,
-                none => none.insert(Spill::start(folder, wake.clone())?),
+                none => none.insert(Spill::start(*start, folder, wake.clone())?),
             };
-            let Some((start, block)) = self.blocks.pop_front_if(|_| spill.has_room()) else { break };
-            spill.append(start, block);
+            if !spill.has_room() {
+                break;
+            }
+            spill.append(block.clone());
         }
         Ok(())
     }
@@ -147,8 +175,15 @@ impl Spool {
 
 #[cfg(test)]
 #[test]
-fn readers_get_every_byte_through_memory_and_disk() {
-    let (folder, wake): (_, Wake) = (tempfile::tempdir().unwrap(), std::sync::Arc::new(|| {}));
+fn readers_get_every_byte_whether_or_not_the_disk_works() {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(most_on_disk_for_three_readers(folder.path()) > 1 << 20);
+    assert_eq!(most_on_disk_for_three_readers(&folder.path().join("missing")), 0);
+}
+
+#[cfg(test)]
+fn most_on_disk_for_three_readers(folder: &Path) -> u64 {
+    let wake: Wake = std::sync::Arc::new(|| {});
     let (mut rng, mut reclaimer) = (fastrand::Rng::with_seed(1), Reclaimer::default());
     let (mut spool, mut model, mut cursors) = (Spool::starting_at(7), vec![0; 7], [7; 3]);
     let mut most_on_disk = 0;
@@ -168,8 +203,9 @@ fn readers_get_every_byte_through_memory_and_disk() {
             *cursor += len as u64;
         }
         spool.trim(cursors.into_iter().min().unwrap(), &mut reclaimer);
-        spool.spill_past(100_000, folder.path(), &wake).unwrap();
+        spool.spill_past(100_000, folder, &wake).unwrap();
         most_on_disk = most_on_disk.max(spool.disk_bytes());
     }
-    assert!(most_on_disk > 1 << 20 && spool.disk_bytes() == 0 && spool.memory_bytes() < BLOCK_BYTES);
+    assert!(spool.disk_bytes() == 0 && spool.memory_bytes() < BLOCK_BYTES);
+    most_on_disk
 }

@@ -1,15 +1,19 @@
 //! A snapshot on its way to replicas.
 //!
 //! It is made only as fast as the slowest of them reads, with no file. If that would hold up writers, or another
-//! snapshot, it is made at full speed instead, and waits on the disk.
+//! snapshot, it is made at full speed instead, and waits on the disk. Where the disk cannot take it, it waits in
+//! memory up to the replicas' output limit, and only then do writers wait.
 
 use std::io::{self, Write};
 use std::sync::mpsc::{self, TryRecvError};
 
 use bytes::Bytes;
+use slabline_persistence::rdb::Version;
 use slabline_protocol::Reply;
+use slabline_storage::Store;
 
 use super::feeding::top_up;
+use super::formats::Needs;
 use super::random_id;
 use super::replicas::{Replica, Stage};
 use super::spool::Spool;
@@ -24,6 +28,8 @@ pub struct Sink {
     /// `None` marks the end.
     pieces: mpsc::SyncSender<Option<Bytes>>,
     wake: Wake,
+    /// The format that its replicas can read.
+    pub version: Version,
 }
 
 impl Sink {
@@ -68,9 +74,15 @@ impl Transfer {
         (transfer == self.number).then_some(sent.unwrap_or(0))
     }
 
-    fn take_pieces(&mut self) -> io::Result<()> {
+    /// `spare_bytes` is how much may wait in memory for want of a disk.
+    fn take_pieces(&mut self, spare_bytes: usize) -> io::Result<()> {
+        let max_memory_bytes = match self.is_hurried {
+            true if self.snapshot.lacks_disk() => spare_bytes.max(2 * MEMORY_BYTES),
+            true => 2 * MEMORY_BYTES,
+            false => MEMORY_BYTES,
+        };
         while let Some(pieces) = &self.pieces
-            && self.snapshot.memory_bytes() < if self.is_hurried { 2 * MEMORY_BYTES } else { MEMORY_BYTES }
+            && self.snapshot.memory_bytes() < max_memory_bytes
         {
             match pieces.try_recv() {
                 Ok(Some(piece)) => self.snapshot.push(piece),
@@ -103,13 +115,24 @@ impl Transfer {
 }
 
 impl Server {
-    /// Comes at the snapshot's instant, with all effects in the backlog. Every replica that waits gets it.
-    pub(crate) fn begin_transfer(&mut self) -> Sink {
+    /// Comes at the snapshot's instant, with all effects in the backlog. The replica that has waited longest
+    /// gets it, and all others that wait for the same format.
+    pub(crate) fn begin_transfer(&mut self, store: &Store) -> Sink {
+        let (needs, assumed) = (Needs::of(store, self), self.config.replication.assumed_rdb_version);
+        let version_for = |replica: &Replica| {
+            let is_waiting = matches!(replica.stage, Stage::AwaitsSnapshot { .. });
+            is_waiting.then(|| needs.version_for(&replica.introduction, replica.acknowledges, assumed))
+        };
+        self.drop_replicas_if("it cannot read what has been written since it asked", |replica| {
+            version_for(replica).is_some_and(|version| version.is_err())
+        });
+        let version = self.replication.replicas.iter().find_map(|replica| version_for(replica)?.ok());
+        let version = version.unwrap_or(Version::FieldDeadlines);
         self.effects.restate_database();
         self.replication.transfer_count += 1;
         let (number, offset) = (self.replication.transfer_count, self.replication.offset());
         for replica in &mut self.replication.replicas {
-            if matches!(replica.stage, Stage::AwaitsSnapshot { .. }) {
+            if version_for(replica) == Some(Ok(version)) {
                 replica.stage = Stage::GetsSnapshot { transfer: number, sent: None };
                 replica.cursor = (!replica.introduction.wants_snapshot_only).then_some(offset);
                 if replica.acknowledges {
@@ -123,7 +146,7 @@ impl Server {
         let (snapshot, end_mark) = (Spool::starting_at(0), random_id());
         let transfer = Transfer { number, pieces: Some(receiver), snapshot, end_mark, is_hurried: false };
         self.replication.transfers.push(transfer);
-        Sink { pieces, wake: self.durability.wake().clone() }
+        Sink { pieces, wake: self.durability.wake().clone(), version }
     }
 
     /// Lets the snapshot's thread go, which may be waiting for the loop to take a piece.
@@ -150,13 +173,22 @@ impl Engine<'_> {
                 self.give_up(transfer);
                 continue;
             };
-            transfer.is_hurried |=
-                durability.is_pressed() || receivers.any(|it| !it.introduction.knows_end_mark);
+            let needs_length = receivers.any(|it| !it.introduction.knows_end_mark);
+            transfer.is_hurried |= durability.is_pressed() || needs_length;
+            let spare_bytes = match config.output_limits.replica.hard_bytes {
+                // Nothing is sent before the length is known, so nothing would make room.
+                _ if needs_length => usize::MAX,
+                _ if !durability.is_pressed() => 0,
+                0 => usize::MAX,
+                hard_bytes => hard_bytes as usize,
+            };
             transfer.snapshot.trim(slowest, self.store.reclaimer());
-            let outcome = transfer.take_pieces().and_then(|()| {
-                let max_memory_bytes = if transfer.is_hurried { MEMORY_BYTES } else { usize::MAX };
-                transfer.snapshot.spill_past(max_memory_bytes, &config.dir, durability.wake())
-            });
+            let max_memory_bytes = if transfer.is_hurried { MEMORY_BYTES } else { usize::MAX };
+            let spill = |it: &mut Spool| it.spill_past(max_memory_bytes, &config.dir, durability.wake());
+            // The first call frees what the disk has taken, and the second gives it what is new.
+            let outcome = spill(&mut transfer.snapshot)
+                .and_then(|()| transfer.take_pieces(spare_bytes))
+                .and_then(|()| spill(&mut transfer.snapshot));
             if let Err(error) = outcome {
                 let cause = format!("its snapshot failed: {error}");
                 self.server.drop_replicas_if(&cause, |replica| transfer.progress_of(replica).is_some());

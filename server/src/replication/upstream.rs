@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::net::ToSocketAddrs;
 use std::ops::Range;
-use std::sync::mpsc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{io, thread};
 
@@ -58,6 +59,8 @@ pub(super) struct Upstream {
     pub down_since_ms: Option<i64>,
     /// Why it is not up.
     pub failure: Option<String>,
+    /// Whether the disk has refused one of its snapshots.
+    pub disk_failed: Arc<AtomicBool>,
     /// A transaction joins the backlog only when it has been applied.
     pub open_unit: Vec<u8>,
     logged: Marks,
@@ -109,6 +112,7 @@ impl Upstream {
             received_bytes: 0,
             down_since_ms: None,
             failure: None,
+            disk_failed: Arc::default(),
             open_unit: Vec::new(),
             logged: Marks::default(),
             synced: Marks::default(),

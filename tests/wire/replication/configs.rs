@@ -1,7 +1,7 @@
 //! What a primary accepted is applied under any other config, on a replica and after a restart.
 
 use slabline_test_support::data::Contents;
-use slabline_test_support::{Folder, Reply, Server};
+use slabline_test_support::{Folder, Reply, Server, copy_files, slabline_binary};
 
 use super::{NO_FILES, pair, relayed_replica, set_megabytes};
 use crate::MB;
@@ -83,5 +83,9 @@ fn renamed_commands_reach_a_replica_with_other_names() {
     primary.wait_for_info("expired_keys:1");
     replica.assert_mirrors(&primary);
     assert_eq!(replica.connect().run("DBSIZE"), Reply::Int(4));
-    Contents::of(&mut client).assert_held_by(&mut primary.restart().connect());
+    let folder = Folder::default();
+    copy_files(primary.folder(), &folder.path(""));
+    let (code, output) = folder.run(slabline_binary(), &format!("check {}", folder.log_files()[1]));
+    assert_eq!(code, Some(0), "{output}");
+    Contents::of(&mut client).assert_held_by(&mut folder.start("").connect());
 }

@@ -3,8 +3,11 @@
 mod backlog;
 mod configs;
 mod failed_syncs;
+mod formats;
 mod handover;
+mod key_rules;
 mod links;
+mod no_disk;
 mod refusals;
 mod resuming;
 mod stream;

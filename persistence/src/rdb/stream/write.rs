@@ -49,7 +49,7 @@ impl<W: Write> Writer<W> {
     ) -> io::Result<OpenStream<'a>> {
         let is_plain =
             group_count == 0 && summary.entries_added == tally.len && summary.max_deleted_id == Id::default();
-        let (value_type, version) = match (has_consumers, is_plain) {
+        let (value_type, version) = match (has_consumers && self.keeps_consumer_activity(), is_plain) {
             (true, _) => (codes::STREAM_ACTIVITY, Version::Streams),
             (false, false) => (codes::STREAM_COUNTERS, Version::StreamCounters),
             (false, true) => (codes::STREAM, Version::Classic),
@@ -120,7 +120,9 @@ impl<W: Write> Writer<W> {
         self.output.make_room()?;
         self.element(consumer.name)?;
         self.output.raw(&consumer.seen_ms.to_le_bytes())?;
-        self.output.raw(&consumer.active_ms.unwrap_or(-1).to_le_bytes())?;
+        if self.keeps_consumer_activity() {
+            self.output.raw(&consumer.active_ms.unwrap_or(-1).to_le_bytes())?;
+        }
         self.output.length(id_count as u64);
         self.owed += id_count as u64;
         ids.try_for_each(|id| self.pending_id(id))
