@@ -1,5 +1,6 @@
 //! What only a running loop can report.
 
+use slabline_test_support::Relay;
 use slabline_test_support::Server;
 
 #[test]
@@ -30,4 +31,28 @@ fn hot_keys_are_counted_in_the_database_that_a_pipeline_had_selected() {
             client.run("TOPKEYS HOT").items().iter().map(|row| row.items()[0].text()).collect();
         assert_eq!(names, [key]);
     }
+}
+
+#[test]
+fn counts_of_saves_and_rewrites_start_afresh_with_the_rest() {
+    let server = Server::start("");
+    let mut client = server.connect();
+    client.ok("SAVE");
+    client.rewrite_log();
+    assert!(client.stat("rdb_saves") > 0 && client.stat("aof_rewrites") > 0);
+    client.ok("CONFIG RESETSTAT");
+    assert_eq!([client.stat("rdb_saves"), client.stat("aof_rewrites")], [0, 0]);
+}
+
+#[test]
+fn async_loading_shows_while_a_snapshot_is_loaded_beside_the_old_data() {
+    let (primary, replica) = (Server::start(""), Server::start("--repl-diskless-load swapdb"));
+    primary.connect().pipeline((0..2000).map(|number| format!("SET key:{number} value")));
+    let relay = Relay::to(&primary);
+    relay.allow(Some(1000));
+    replica.follow(relay.port());
+    replica.wait_for_info("async_loading:1");
+    relay.allow(None);
+    replica.catch_up_with(&primary);
+    assert_eq!(replica.info("async_loading"), "0");
 }

@@ -57,6 +57,7 @@ pub fn reset_stats(cx: &mut Context<'_>) {
     let old = std::mem::replace(&mut cx.server.stats, Stats::new());
     cx.server.stats.peak_memory_bytes = old.peak_memory_bytes;
     cx.server.stats.freed_before_reset = cx.store.reclaimer().freed();
+    (cx.server.durability.saves.count, cx.server.durability.rewrites.count) = (0, 0);
     cx.store.reset_stats();
 }
 
