@@ -270,3 +270,20 @@ fn a_killed_peers_aof_is_known_to_be_later_than_its_snapshot() {
         contents.assert_held_by(&mut folder.start("").connect());
     }
 }
+
+#[test]
+fn redis_check_aof_cuts_an_aof_at_a_timestamp() {
+    let (folder, now_secs) = (Folder::default(), || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs());
+    let server = folder.start("--aof-timestamp-enabled yes");
+    let mut client = server.connect();
+    client.ok("SET kept 1");
+    let moment = now_secs();
+    slabline_test_support::wait_until("the next second", || now_secs() > moment);
+    client.ok("SET kept 2");
+    client.run("DEL kept");
+    server.shut_down("NOSAVE");
+    let args = format!("--truncate-to-timestamp {moment} appendonlydir/appendonly.aof.manifest");
+    let (code, output) = folder.run(peer_binary("redis-check-aof"), &args);
+    assert_eq!(code, Some(0), "{output}");
+    assert_eq!(folder.start("").connect().run("GET kept"), Reply::bulk("1"));
+}

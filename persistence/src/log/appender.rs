@@ -28,6 +28,8 @@ pub struct Settings {
     pub fsync: Fsync,
     /// Acts as `Never` for now. Set it during a rewrite or snapshot under `no-appendfsync-on-rewrite`.
     pub pause_syncs: bool,
+    /// `aof-timestamp-enabled`
+    pub stamps_time: bool,
 }
 
 /// Commands in RESP. Large values are not copied in, but stand beside the place where they belong.

@@ -48,6 +48,11 @@ pub fn closing(checksum: u32) -> [u8; CLOSING_BYTES] {
     line
 }
 
+/// Redis's note of the time, at which `redis-check-aof --truncate-to-timestamp` can cut.
+pub fn timestamp(unix_secs: Option<u64>) -> Vec<u8> {
+    unix_secs.map_or_else(Vec::new, |secs| format!("#TS:{secs}\r\n").into())
+}
+
 /// Lines that say nothing, of `len` bytes in all. No line is as short as one or two.
 pub fn padding(mut len: usize) -> Option<Vec<u8>> {
     let mut lines = Vec::with_capacity(len);

@@ -68,6 +68,8 @@ pub struct Increment {
     pub holds_only_mark: bool,
     /// A failed write may have left bytes past `len`.
     has_debris: bool,
+    /// Of its last `#TS:` line.
+    stamped_secs: Option<u64>,
 }
 
 impl Increment {
@@ -86,20 +88,29 @@ impl Increment {
             synced_offset: AtomicU64::new(position.offset),
             is_suspect: AtomicBool::new(false),
         };
-        Ok(Self { listed, durability: Arc::new(durability), len, holds_only_mark, has_debris: false })
+        Ok(Self {
+            listed,
+            durability: Arc::new(durability),
+            len,
+            holds_only_mark,
+            has_debris: false,
+            stamped_secs: None,
+        })
     }
 
     /// Writes one batch, normally with one system call. Call `repair` first.
-    pub fn append(&mut self, parts: &[&[u8]], commands_len: u64) -> io::Result<()> {
+    pub fn append(&mut self, parts: &[&[u8]], commands_len: u64, unix_secs: Option<u64>) -> io::Result<()> {
         let mut checksum = crc32fast::Hasher::new();
         parts.iter().for_each(|part| checksum.update(part));
         let (opening, closing) = (frame::opening(commands_len), frame::closing(checksum.finalize()));
-        let framed = [&opening[..]].into_iter().chain(parts.iter().copied()).chain([&closing[..]]);
+        let stamp = frame::timestamp(unix_secs.filter(|_| unix_secs != self.stamped_secs));
+        let framed =
+            [&stamp[..], &opening[..]].into_iter().chain(parts.iter().copied()).chain([&closing[..]]);
         let written =
             self.durability.file.write_all_at(&mut Vec::from_iter(framed.map(IoSlice::new)), self.len);
         written.inspect_err(|_| self.has_debris = true)?;
-        self.holds_only_mark = false;
-        self.len += commands_len + (opening.len() + closing.len()) as u64;
+        (self.holds_only_mark, self.stamped_secs) = (false, unix_secs);
+        self.len += commands_len + (stamp.len() + opening.len() + closing.len()) as u64;
         Ok(())
     }
 

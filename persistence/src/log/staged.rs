@@ -78,15 +78,22 @@ impl Staged {
     }
 
     /// Makes the file a whole increment that begins at `position`, with one batch.
-    pub(super) fn frame(&mut self, position: LogPosition, before: &[u8], after: &[u8]) -> io::Result<()> {
-        let padding = self.room_bytes.checked_sub(frame::MARK_BYTES + frame::OPENING_BYTES + before.len());
+    pub(super) fn frame(
+        &mut self,
+        position: LogPosition,
+        unix_secs: Option<u64>,
+        before: &[u8],
+        after: &[u8],
+    ) -> io::Result<()> {
+        let lead = [&frame::mark(position)[..], &frame::timestamp(unix_secs)].concat();
+        let padding = self.room_bytes.checked_sub(lead.len() + frame::OPENING_BYTES + before.len());
         let padding = padding.and_then(frame::padding).ok_or(io::ErrorKind::FileTooLarge)?;
         let mut checksum = crc32fast::Hasher::new();
         checksum.update(before);
         checksum.combine(&self.checksum);
         checksum.update(after);
         let opening = frame::opening((before.len() + self.value_bytes + after.len()) as u64);
-        self.file.overwrite_start(&[&frame::mark(position)[..], &padding, &opening, before].concat())?;
+        self.file.overwrite_start(&[&lead[..], &padding, &opening, before].concat())?;
         self.file.write_all(&[after, &frame::closing(checksum.finalize())].concat())
     }
 

@@ -205,6 +205,7 @@ impl Worker {
     }
 
     fn append_batch(&mut self) -> io::Result<()> {
+        self.writer.stamps_time = self.settings.stamps_time;
         if let Some(Step::Append(effects)) = self.steps.front_mut()
             && let Some((insert, staged)) = effects.staged.take()
         {

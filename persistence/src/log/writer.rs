@@ -78,6 +78,8 @@ pub struct LogWriter {
     replaced: (usize, u64),
     closed_bytes: u64,
     baseline_bytes: u64,
+    /// Whether batches are preceded by the time.
+    pub(super) stamps_time: bool,
 }
 
 impl LogWriter {
@@ -96,6 +98,7 @@ impl LogWriter {
             replaced: (0, 0),
             closed_bytes: 0,
             baseline_bytes: 0,
+            stamps_time: false,
         }
     }
 
@@ -167,13 +170,18 @@ impl LogWriter {
     pub fn append(&mut self, parts: &[&[u8]]) -> io::Result<()> {
         self.repair()?;
         let len = parts.iter().map(|part| part.len() as u64).sum();
+        let unix_secs = self.time_to_stamp();
         match &mut self.increment {
             _ if len == 0 => {}
             None => self.coverage = Coverage::Broken,
-            Some(increment) => increment.append(parts, len).inspect_err(|_| _ = self.repair())?,
+            Some(increment) => increment.append(parts, len, unix_secs).inspect_err(|_| _ = self.repair())?,
         }
         self.position.offset += len;
         Ok(())
+    }
+
+    fn time_to_stamp(&self) -> Option<u64> {
+        self.stamps_time.then(|| std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs())
     }
 
     /// As [`Self::append`], for a staged value and the bytes around it. Later appends go to its file.
@@ -182,7 +190,7 @@ impl LogWriter {
         if self.coverage != Coverage::Whole {
             return Err(awaits_rewrite());
         }
-        staged.frame(self.position, before, after)?;
+        staged.frame(self.position, self.time_to_stamp(), before, after)?;
         let offset = self.position.offset + (before.len() + staged.value_bytes() + after.len()) as u64;
         let (end, listed) = (LogPosition { offset, ..self.position }, self.next_file(Role::Increment)?);
         let folder = self.names.log_folder_path();

@@ -23,7 +23,8 @@ impl Loop {
 
     fn of(writer: LogWriter, disk: SimDisk, fsync: Fsync) -> Self {
         let (waker, wakes) = mpsc::channel();
-        let log = Appender::start(writer, Settings { fsync, pause_syncs: false }, move || _ = waker.send(()));
+        let log =
+            Appender::start(writer, Settings { fsync, ..Settings::default() }, move || _ = waker.send(()));
         Self { disk, log: log.unwrap(), wakes, data: Vec::new() }
     }
 
@@ -89,11 +90,11 @@ fn everysec_acknowledges_during_a_slow_sync_and_syncs_by_itself() {
 #[test]
 fn paused_syncs_catch_up_when_they_resume() {
     let mut server = Loop::new(Fsync::Always);
-    server.log.configure(Settings { fsync: Fsync::Always, pause_syncs: true });
+    server.log.configure(Settings { fsync: Fsync::Always, pause_syncs: true, ..Settings::default() });
     let end = server.write();
     server.until(|log| log.acknowledged() == end);
     assert_eq!(server.log.synced(), 0);
-    server.log.configure(Settings { fsync: Fsync::Always, pause_syncs: false });
+    server.log.configure(Settings { fsync: Fsync::Always, ..Settings::default() });
     server.until(|log| log.synced() == end);
 }
 

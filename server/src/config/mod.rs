@@ -145,6 +145,7 @@ pub struct Config {
     pub auto_aof_rewrite_percentage: u32,
     pub auto_aof_rewrite_min_size: u64,
     pub aof_load_truncated: bool,
+    pub aof_timestamps: bool,
     /// The options of `SHUTDOWN`.
     pub shutdown_on_sigint: Vec<u8>,
     pub shutdown_on_sigterm: Vec<u8>,
@@ -259,6 +260,7 @@ impl Default for Config {
             auto_aof_rewrite_percentage: 100,
             auto_aof_rewrite_min_size: 64 * MB,
             aof_load_truncated: true,
+            aof_timestamps: false,
             shutdown_on_sigint: "default".into(),
             shutdown_on_sigterm: "default".into(),
 

@@ -267,7 +267,8 @@ pub static SECTIONS: &[(&str, &[Directive])] = &[
     working("aof-load-truncated", YesNo, field!(aof_load_truncated), "Start even if the log's last write was cut short."),
     inert("aof-load-corrupt-tail-max-size", LONG, ZERO, "How many damaged bytes may be cut off the log's end."),
     inert("aof-use-rdb-preamble", YesNo, YES, "Begin a rewritten log with a snapshot instead of commands."),
-    coming("aof-timestamp-enabled", YesNo, NO, "Note the time in the log, so that it can be cut at a moment."),
+    working("aof-timestamp-enabled", YesNo, field!(aof_timestamps),
+        "Note the time in the AOF, so that redis-check-aof --truncate-to-timestamp can cut it at a moment."),
 ]),
 ("Replication", &[
     working("replicaof slaveof", LIST, field!(replication.primary), "The host and port of a primary to follow.").with(IMMUTABLE),

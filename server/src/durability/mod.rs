@@ -183,6 +183,7 @@ impl Server {
         };
         append_log::Settings {
             fsync,
+            stamps_time: self.config.aof_timestamps,
             pause_syncs: self.config.no_appendfsync_on_rewrite && self.durability.job.is_some(),
         }
     }
