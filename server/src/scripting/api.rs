@@ -4,19 +4,22 @@ use slabline_protocol::{DoubleText, Reply, Version};
 use smallvec::SmallVec;
 
 use super::convert::push_reply;
-use super::host::{Host, Run};
+use super::host::{Host, Run, WORK_PER_CHECK};
 use super::lua::{Index, Native, Raise, Return, Stack, Value};
 use super::{Flags, Sha};
 use crate::REDIS_VERSION;
 use crate::error::{Error, Outcome};
 use crate::table::Command;
-use crate::table::flags::{GROWS, MAY_WRITE, NO_SCRIPT, PUBLISHES, WRITE};
+use crate::table::flags::{FAST, GROWS, MAY_WRITE, NO_SCRIPT, PUBLISHES, WRITE};
 
 /// Marks an error table that the statistics have counted.
 const IS_COUNTED: &str = "ignore_error_stats_update";
 
 /// A scratch buffer that has grown past this is not kept.
 const KEPT_SCRATCH_BYTES: usize = 128 << 10;
+
+/// What each argument of a fast command counts as. Any other command may have taken any time.
+const WORK_PER_ARG: usize = 64;
 
 const CONSTANTS: &[(&str, u8)] = &[
     ("LOG_DEBUG", 0),
@@ -31,8 +34,8 @@ const CONSTANTS: &[(&str, u8)] = &[
 ];
 
 const FUNCTIONS: &[(&str, Native)] = &[
-    ("call", |stack, host| if call(stack, host.run()?)? { Ok(Return::Values(1)) } else { Err(Raise::Top) }),
-    ("pcall", |stack, host| call(stack, host.run()?).map(|_| Return::Values(1))),
+    ("call", |stack, host| if call(stack, host)? { Ok(Return::Values(1)) } else { Err(Raise::Top) }),
+    ("pcall", |stack, host| call(stack, host).map(|_| Return::Values(1))),
     ("error_reply", |stack, _| make_reply(stack, true)),
     ("status_reply", |stack, _| make_reply(stack, false)),
     ("sha1hex", sha1hex),
@@ -106,11 +109,15 @@ fn with_request<T>(stack: &Stack<'_>, work: impl FnOnce(&mut [&[u8]]) -> Outcome
 
 /// Runs the arguments as a command and pushes its reply. False if that is an error.
 #[inline]
-fn call(stack: &mut Stack<'_>, run: &mut Run<'_, '_>) -> Result<bool, Raise> {
-    if let Err(refusal) = with_request(stack, |request| run.command(request)) {
-        run.cx.server.stats.count_error(refusal.code());
-        return push_command_error(stack, refusal.text()).map(|()| false);
-    }
+fn call(stack: &mut Stack<'_>, host: &mut Host<'_, '_>) -> Result<bool, Raise> {
+    let run = host.run()?;
+    let work = match with_request(stack, |request| run.command(request)) {
+        Ok(work) => work,
+        Err(refusal) => {
+            run.cx.server.stats.count_error(refusal.code());
+            return push_command_error(stack, refusal.text()).map(|()| false);
+        }
+    };
     let scratch = &mut *run.scratch;
     let mut push = |mut reply: &[u8]| {
         let is_success = reply[0] != b'-';
@@ -136,13 +143,13 @@ fn call(stack: &mut Stack<'_>, run: &mut Run<'_, '_>) -> Result<bool, Raise> {
         **scratch = Default::default();
         scratch.set_limit(run.cx.client_limit(run.cx.server.config.script_memory_limit));
     }
-    pushed
+    host.spend(stack, work + len).and(pushed)
 }
 
 impl Run<'_, '_> {
-    /// Leaves the command's reply in the scratch buffer, or refuses to run it.
+    /// Leaves the command's reply in the scratch buffer, or refuses to run it. Gives the work to count for it.
     #[inline]
-    fn command(&mut self, request: &mut [&[u8]]) -> Outcome {
+    fn command(&mut self, request: &mut [&[u8]]) -> Outcome<usize> {
         let (command, _) = self.cx.server.config.commands.resolve_and_restore(request);
         let command = command.ok_or(Error::fixed("ERR Unknown Redis command called from script"))?;
         self.admit(command, request)
@@ -155,7 +162,7 @@ impl Run<'_, '_> {
             self.cx.call(command, request, self.scratch);
             self.cx.server.effects.omits_commands = false;
         }
-        Ok(())
+        Ok(if command.is(FAST) { request.len() * WORK_PER_ARG } else { WORK_PER_CHECK })
     }
 
     #[inline]

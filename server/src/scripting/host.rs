@@ -52,8 +52,10 @@ pub struct Run<'h, 'c> {
     pub has_written: bool,
     /// Whether its writes go to the log.
     pub is_logged: bool,
-    /// On the stopwatch: its first tick, and when to serve other clients next. A short script has neither.
-    pub clock: Option<(u64, u64)>,
+    /// On the stopwatch.
+    pub started_tick: u64,
+    /// When to serve other clients next. A short script never works it out.
+    pub due_tick: Option<u64>,
 }
 
 /// What `FUNCTION STATS` shows of a busy script.
@@ -126,10 +128,10 @@ impl Run<'_, '_> {
     fn is_killed(&mut self) -> bool {
         let server = &mut *self.cx.server;
         let now = server.stopwatch.now();
-        let (started_tick, due_tick) = *self.clock.get_or_insert_with(|| {
-            let threshold_us =
-                Some(server.config.busy_reply_threshold_ms.saturating_mul(1000)).filter(|&us| us > 0);
-            (now, threshold_us.map_or(u64::MAX, |us| now.saturating_add(server.stopwatch.ticks_in(us))))
+        let started_tick = self.started_tick;
+        let due_tick = *self.due_tick.get_or_insert_with(|| match server.config.busy_reply_threshold_ms {
+            0 => u64::MAX,
+            ms => started_tick.saturating_add(server.stopwatch.ticks_in(ms.saturating_mul(1000))),
         });
         if now < due_tick {
             return false;
@@ -147,7 +149,7 @@ impl Run<'_, '_> {
             }
         });
         let is_killed = self.cx.serve_while_busy(Busy { is_function, has_written: self.has_written });
-        self.clock = Some((started_tick, self.cx.server.stopwatch.after_us(BUSY_SLICE_US)));
+        self.due_tick = Some(self.cx.server.stopwatch.after_us(BUSY_SLICE_US));
         is_killed
     }
 }

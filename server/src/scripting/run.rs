@@ -48,14 +48,14 @@ pub fn run(cx: &mut Context<'_>, call: &Call<'_>) -> Outcome {
     let limit_bytes =
         if is_replayed { limit_bytes.max(crate::system::physical_memory_bytes()) } else { limit_bytes };
     let mut sandbox = interpreter.take(limit_bytes);
-    let db = cx.session.db;
+    let (db, started_tick) = (cx.session.db, cx.server.stopwatch.now());
     cx.server.scripting.is_running = true;
     let Sandbox { vm, scratch } = &mut *sandbox;
     scratch.version = Version::Resp2;
     scratch.set_limit(limit_bytes);
     let (outcome, has_touched_collector) = cx.atomically(|cx| {
         let run =
-            Run { cx, call, flags, scratch, must_not_grow, has_written: false, is_logged: true, clock: None };
+            Run { cx, call, flags, scratch, must_not_grow, has_written: false, is_logged: true, started_tick, due_tick: None };
         let host = &mut Host::new(Task::Run(run));
         let stack = &mut vm.stack();
         let outcome = execute(stack, call, host).or_else(|fault| report(fault, call, host));
