@@ -35,6 +35,7 @@ mod notifications;
 mod pause;
 mod pubsub;
 mod script_libraries;
+mod script_runs;
 mod script_sandbox;
 mod scripts;
 mod sets;

@@ -106,6 +106,7 @@ fn runaway_allocation_is_an_error_and_is_given_back() {
         local t = {} while true do t[#t + 1] = {} end
         local s = 'x' while true do s = s .. s end
         return ('x'):rep(2^30)
+        local t = {} for i = 1, 5e4 do t[i] = 1 end for i = 1, 5e4 do t[i] = nil end t = {set = t} for i = 1, 7 do t = {t, t} end return t
         local s = ('x'):rep(1e4) return s:gsub('', s)
         local s = ('x'):rep(1e5) local function f() return (s .. '.'):gsub('%.', f) end return f()
         return ('x'):match(('.?'):rep(5e5))
@@ -117,6 +118,7 @@ fn runaway_allocation_is_an_error_and_is_given_back() {
         ",
     );
     assert!(talk.server.scripting.scripts.interpreter.used_bytes < 200_000);
+    talk.play(r#"EVAL "local s = ('x'):rep(1e5) return #s:match(s .. '$')" 0 => :100000"#);
     // Most of the limit can be live while garbage comes and goes.
     talk.play(r#"EVAL "local t = {} for i = 1, 6e4 do t[i] = i end for i = 1, 1e5 do local g = {i} end return #t" 0 => :60000"#);
 }

@@ -60,6 +60,7 @@ fn no_library_function_outlives_a_kill() {
         (sparse, "table.foreachi(t, redis.debug)"),
         (sparse, "table.sort(t, rawequal)"),
         ("local t, s = {}, ('a'):rep(1e7) for i = 1, 1e5 do t[i] = s end", "table.sort(t)"),
+        ("local s = ('a'):rep(5e7) local t = s .. 'b'", "while s < t do end"),
         (emptied, "cjson.encode(t)"),
         (emptied, "cmsgpack.pack(t)"),
     ];

@@ -83,28 +83,24 @@ pub fn is_counted(stack: &mut Stack<'_>, error: Index) -> Result<bool, Raise> {
 /// Gives `work` the arguments as a request.
 #[inline(always)]
 fn with_request<T>(stack: &Stack<'_>, work: impl FnOnce(&mut [&[u8]]) -> Outcome<T>) -> Outcome<T> {
-    let mut request = SmallVec::<[&[u8]; 16]>::new();
-    let mut numbers = SmallVec::<[(usize, DoubleText); 4]>::new();
+    let mut numbers = SmallVec::<[DoubleText; 8]>::new();
     for at in 1..=stack.arg_count() {
-        request.push(match stack.arg(at) {
-            Value::String(text) => text,
-            Value::Number(number) => {
-                // Adding zero takes the sign off a zero.
-                numbers.push((request.len(), DoubleText::new(number + 0.0)));
-                b""
-            }
+        match stack.arg(at) {
+            Value::String(_) => {}
+            // Adding zero takes the sign off a zero.
+            Value::Number(number) => numbers.push(DoubleText::new(number + 0.0)),
             _ => return Err(Error::fixed("ERR Lua redis lib command arguments must be strings or integers")),
-        });
+        }
     }
-    if request.is_empty() {
+    if stack.arg_count() == 0 {
         return Err(Error::fixed("ERR Please specify at least one argument for this redis lib call"));
     }
-    if numbers.is_empty() {
-        return work(&mut request);
-    }
-    let mut spelled = SmallVec::<[&[u8]; 16]>::from_slice(&request);
-    numbers.iter().for_each(|(at, text)| spelled[*at] = text);
-    work(&mut spelled)
+    let (mut request, mut numbers) = (SmallVec::<[&[u8]; 32]>::new(), numbers.iter());
+    request.extend((1..stack.arg_count() + 1).map(|at| match stack.arg(at) {
+        Value::String(text) => text,
+        _ => numbers.next().expect("all the others are numbers"),
+    }));
+    work(&mut request)
 }
 
 /// Runs the arguments as a command and pushes its reply. False if that is an error.
@@ -121,6 +117,10 @@ fn call(stack: &mut Stack<'_>, host: &mut Host<'_, '_>) -> Result<bool, Raise> {
     let scratch = &mut *run.scratch;
     let mut push = |mut reply: &[u8]| {
         let is_success = reply[0] != b'-';
+        // Most writes are called as statements.
+        if is_success && !stack.is_result_wanted() {
+            return stack.push(Value::Nil).map(|()| true);
+        }
         push_reply(stack, &mut reply).map(|()| is_success)
     };
     let pushed = match scratch.contiguous() {

@@ -107,7 +107,7 @@ impl Replier<'_, '_> {
 
     fn write_table(&mut self, stack: &mut Stack<'_>, table: Index, depth: usize) -> Result<(), Raise> {
         let top = stack.top();
-        if !self.write_tagged(stack, table, depth)? {
+        if !(stack.may_have_fields(table) && self.write_tagged(stack, table, depth)?) {
             stack.truncate(top);
             self.write_list(stack, table, depth)?;
         }
@@ -172,6 +172,8 @@ impl Replier<'_, '_> {
             len += 1;
             Ok(())
         })?;
+        // An emptied table takes as long to walk as a full one, so its empty places count as reply.
+        self.max_len = self.max_len.checked_sub(stack.capacity(table) - len).ok_or(Raise::Memory)?;
         if is_map {
             self.cx.reply.map(len)
         } else {

@@ -160,7 +160,8 @@ fn compile(sandbox: &mut Sandbox, source: &[u8], is_timed: bool, new: &mut Vec<L
         }
     };
     let (name, code) = flags::parse_library(source)?;
-    let code = sandbox.compile(code, c"@user_function").map_err(explain("ERR Error compiling function: "))?;
+    let code =
+        sandbox.compile(code, c"@user_function", false).map_err(explain("ERR Error compiling function: "))?;
     let mut host = Host::loading(is_timed.then(|| Instant::now() + LOAD_TIMEOUT));
     let mut outcome = sandbox::run_library(&mut sandbox.vm.stack(), code, &mut host);
     sandbox.vm.stack().release(code);

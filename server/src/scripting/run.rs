@@ -54,8 +54,17 @@ pub fn run(cx: &mut Context<'_>, call: &Call<'_>) -> Outcome {
     scratch.version = Version::Resp2;
     scratch.set_limit(limit_bytes);
     let (outcome, has_touched_collector) = cx.atomically(|cx| {
-        let run =
-            Run { cx, call, flags, scratch, must_not_grow, has_written: false, is_logged: true, started_tick, due_tick: None };
+        let run = Run {
+            cx,
+            call,
+            flags,
+            scratch,
+            must_not_grow,
+            has_written: false,
+            is_logged: true,
+            started_tick,
+            due_tick: None,
+        };
         let host = &mut Host::new(Task::Run(run));
         let stack = &mut vm.stack();
         let outcome = execute(stack, call, host).or_else(|fault| report(fault, call, host));

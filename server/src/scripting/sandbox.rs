@@ -44,11 +44,16 @@ impl Sandbox {
         Box::new(Self { vm, scratch: Reply::default() })
     }
 
-    /// On a syntax error, the fault's text is Lua's message.
-    pub fn compile(&mut self, source: &[u8], name: &CStr) -> Result<Handle, Fault> {
+    /// On a syntax error, the fault's text is Lua's message. A library's code runs once, and sees other globals.
+    pub fn compile(&mut self, source: &[u8], name: &CStr, runs_often: bool) -> Result<Handle, Fault> {
         let mut stack = self.vm.stack();
         let compiled = match stack.compile(source, name) {
-            Ok(()) => Ok(stack.keep()),
+            Ok(()) => {
+                if runs_often {
+                    stack.hoist_functions();
+                }
+                Ok(stack.keep())
+            }
             Err(Failure::Memory) => Err(Fault::Memory),
             Err(Failure::Error) => {
                 Err(Fault::Error { text: to_text(stack.get(stack.top())), is_counted: false })

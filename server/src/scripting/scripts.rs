@@ -116,7 +116,7 @@ impl Scripting {
     ) -> Outcome<u64> {
         let (flags, code) = flags::parse_script(source)?;
         let (interpreter, limit_bytes) = self.interpreter(false, config);
-        let compiled = interpreter.with(limit_bytes, |sandbox| sandbox.compile(code, c"@user_script"));
+        let compiled = interpreter.with(limit_bytes, |sandbox| sandbox.compile(code, c"@user_script", true));
         let code = compiled.map_err(|fault| match fault {
             Fault::Error { text, .. } => {
                 Error::quoting("ERR Error compiling script (new function): ", &text, "")

@@ -49,7 +49,7 @@ impl Stack<'_> {
     ) -> Result<(), Raise> {
         assert!(first > self.floor && self.is_native && !self.is_walking);
         self.yield_slots(self.top - first);
-        let used_bytes = &self.shared.used_bytes;
+        let used_bytes = &self.shared.memory.used_bytes;
         used_bytes.set(used_bytes.get() + held_bytes);
         // SAFETY: `first` is on the stack, above all that is borrowed, and the call is protected.
         let status = self.in_lua(Some(host), |state| unsafe {

@@ -4,10 +4,14 @@
 
 use std::ffi::{c_int, c_void};
 
-use mlua::ffi::lua_State;
+use mlua::ffi::{self, lua_State};
+
+use super::bytecode::Instruction;
 
 /// The two colours of an object that the collector has not reached. They swap meaning with each cycle.
 pub const WHITES: u8 = 0b11;
+/// The colour of one that it has looked into.
+pub const BLACK: u8 = 0b100;
 
 /// What every collectable object begins with.
 #[repr(C)]
@@ -78,6 +82,41 @@ pub struct NativeClosure {
     pub entry: *const c_void,
     pub native: Slot,
     pub companion: Slot,
+}
+
+/// Pointers to its upvalues follow.
+#[repr(C)]
+pub struct LuaClosure {
+    pub header: Object,
+    pub next_gray: *mut Object,
+    pub environment: *mut Table,
+    pub prototype: *mut Prototype,
+}
+
+/// A compiled function.
+#[repr(C)]
+pub struct Prototype {
+    pub header: Object,
+    pub constants: *mut Slot,
+    pub code: *mut Instruction,
+    /// The functions that it defines.
+    pub inner: *mut *mut Prototype,
+    pub debug_lists: [*const c_void; 4],
+    pub upvalue_name_count: c_int,
+    pub constant_count: c_int,
+    pub code_len: c_int,
+    pub other_counts: [c_int; 5],
+    pub next_gray: *mut Object,
+    pub upvalue_count: u8,
+}
+
+/// Once it is closed, its value takes the place of the links.
+#[repr(C)]
+pub struct Upvalue {
+    pub header: Object,
+    pub value: *mut Slot,
+    pub before: *mut Upvalue,
+    pub after: *mut Upvalue,
 }
 
 #[repr(C)]
@@ -151,10 +190,19 @@ pub struct Global {
     pub step_percent: c_int,
     pub panic: *const c_void,
     pub registry: Slot,
+    pub main_thread: *mut Thread,
+    /// The head of a ring.
+    pub open_upvalues: Upvalue,
 }
 
-/// A value of [`Global::phase`].
+// Values of `Global::phase`.
+pub const PAUSED: u8 = 0;
+pub const MARKING: u8 = 1;
 pub const SWEEPING_STRINGS: u8 = 2;
+
+// The kinds of object that are not values.
+pub const PROTOTYPE: c_int = 9;
+pub const UPVALUE: c_int = 10;
 
 pub type Protected = unsafe extern "C-unwind" fn(*mut lua_State, *mut c_void);
 
@@ -165,6 +213,21 @@ unsafe extern "C-unwind" {
         old_len: usize,
         len: usize,
     ) -> *mut c_void;
+    pub fn luaC_step(state: *mut lua_State);
+    /// Moves a black table to `gray_again`.
+    pub fn luaC_barrierback(state: *mut lua_State, table: *mut Table);
+    /// Tells the collector that a black object now refers to a white one.
+    pub fn luaC_barrierf(state: *mut lua_State, holder: *mut Object, held: *mut Object);
+    pub fn luaF_newLclosure(state: *mut lua_State, upvalues: c_int, globals: *mut Table) -> *mut LuaClosure;
+    pub fn luaF_newupval(state: *mut lua_State) -> *mut Upvalue;
+    pub fn luaH_new(state: *mut lua_State, items: c_int, fields: c_int) -> *mut Table;
+    pub fn luaH_get(table: *mut Table, key: *const Slot) -> *const Slot;
+    pub fn luaH_getnum(table: *mut Table, position: c_int) -> *const Slot;
+    pub fn luaH_free(state: *mut lua_State, table: *mut Object);
+    pub fn luaF_freeclosure(state: *mut lua_State, closure: *mut Object);
+    pub fn luaF_freeupval(state: *mut lua_State, upvalue: *mut Object);
+    pub fn luaF_freeproto(state: *mut lua_State, prototype: *mut Object);
+    pub fn luaE_freethread(state: *mut lua_State, thread: *mut Object);
     /// Unwinds to the nearest protected call, without running its error handler.
     pub fn luaD_throw(state: *mut lua_State, status: c_int) -> !;
     pub fn luaD_pcall(
@@ -179,6 +242,42 @@ unsafe extern "C-unwind" {
 #[inline(always)]
 pub fn thread(state: *mut lua_State) -> *mut Thread {
     state.cast()
+}
+
+impl Slot {
+    pub const NIL: Self = Self { payload: Payload { flag: 0 }, kind: ffi::LUA_TNIL };
+
+    /// # Safety
+    /// The slot holds nothing that has been freed, unless as a dead key.
+    #[inline(always)]
+    pub unsafe fn is_white(&self) -> bool {
+        // SAFETY: the caller's promise.
+        (ffi::LUA_TSTRING..=ffi::LUA_TTHREAD).contains(&self.kind)
+            && unsafe { (*self.payload.object).marks } & WHITES != 0
+    }
+}
+
+impl Table {
+    /// # Safety
+    /// `table` is alive and unchanged during `'a`.
+    #[inline(always)]
+    pub unsafe fn items<'a>(table: *const Self) -> &'a [Slot] {
+        // SAFETY: the caller's promise. Without items, the pointer is null.
+        unsafe {
+            match (*table).item_count {
+                0 => &[],
+                count => std::slice::from_raw_parts((*table).items, count as usize),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::items`].
+    #[inline(always)]
+    pub unsafe fn nodes<'a>(table: *const Self) -> &'a [Node] {
+        // SAFETY: the caller's promise. Tables without fields share one empty node.
+        unsafe { std::slice::from_raw_parts((*table).nodes, 1 << (*table).node_count_log2) }
+    }
 }
 
 impl NativeClosure {

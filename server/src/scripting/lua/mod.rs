@@ -1,4 +1,4 @@
-//! A safe face on Lua's C API, and the only `unsafe` code in scripting.
+//! A safe face on Lua, and the only `unsafe` code in scripting.
 //!
 //! Lua raises errors with `longjmp`, which must not pass over a Rust frame that owns anything. So no Lua
 //! call that Rust makes can raise one:
@@ -7,24 +7,33 @@
 //! - The allocator refuses nothing while Rust runs. [`Stack`] compares with the limit itself.
 //! - No value has a finalizer, so the collector runs no script.
 //!
+//! The interpreter is Lua 5.1.5 as released, but for its string table. For speed, some of this reads and writes
+//! its structures in place; see [`layout`].
+//!
 //! A [`Native`] returns its error as a value. [`enter`] raises it after everything has been dropped.
 
+#[deny(unsafe_code)]
+mod bytecode;
 mod callbacks;
+mod hoisting;
 mod layout;
+mod memory;
+mod nursery;
 mod stack;
 mod strings;
 mod tables;
 #[deny(unsafe_code)]
 mod values;
 
-use std::alloc::{self, Layout};
 use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::RangeInclusive;
-use std::ptr::{NonNull, null_mut};
+use std::ptr::NonNull;
 
 use layout::{NativeClosure, luaD_throw, thread};
+use memory::{Memory, allocate};
 use mlua::ffi::{self, lua_State};
+use nursery::Nursery;
 pub use stack::{COMPANION, Handle, Index, REGISTRY, Stack};
 pub use values::{Failure, Location, Native, Raise, Return, Value, truncate};
 
@@ -49,16 +58,8 @@ const UNPROTECTED_MESSAGES: [&CStr; 3] =
 /// What the allocator and the callbacks share with the [`Vm`].
 #[derive(Default)]
 struct Shared {
-    used_bytes: Cell<usize>,
-    limit_bytes: Cell<usize>,
-    /// What the last full collection left.
-    live_bytes: Cell<usize>,
-    /// No block in use is larger.
-    largest_bytes: Cell<usize>,
-    /// Whether the running code is Lua's own, for which an allocation may fail.
-    may_refuse: Cell<bool>,
-    /// Whether something has been refused since the last full collection.
-    has_refused: Cell<bool>,
+    memory: Memory,
+    nursery: Nursery,
     /// The [`Host`] that [`Stack::call`] has borrowed.
     host: Cell<*mut c_void>,
 }
@@ -71,10 +72,9 @@ pub struct Vm {
 impl Vm {
     /// An interpreter with Lua's base, string, table and math libraries.
     pub fn new() -> Self {
-        let shared = NonNull::from(Box::leak(Box::new(Shared {
-            limit_bytes: usize::MAX.into(),
-            ..Shared::default()
-        })));
+        let shared = Box::<Shared>::default();
+        shared.memory.limit_bytes.set(usize::MAX);
+        let shared = NonNull::from(Box::leak(shared));
         // SAFETY: `shared` lives until the state is closed. Opening a library fails only for lack of
         // memory, and none is refused yet.
         unsafe {
@@ -83,10 +83,14 @@ impl Vm {
                 ffi::lua_pushcfunction(state, open);
                 ffi::lua_call(state, 0, 0);
             }
+            shared.as_ref().nursery.attach(state);
             for message in UNPROTECTED_MESSAGES {
                 ffi::lua_pushstring_(state, message.as_ptr());
                 ffi::luaL_ref(state, REGISTRY);
             }
+            // It holds a weak table, which would keep the nursery closed.
+            ffi::lua_pushnil(state);
+            ffi::lua_setglobal(state, c"newproxy".as_ptr());
             ffi::lua_sethook(state, Some(tick), ffi::LUA_MASKCOUNT, shared.as_ref().tick_interval());
             Self { state: NonNull::new(state).expect("no allocation is refused"), shared }
         }
@@ -107,22 +111,24 @@ impl Vm {
 
     #[inline]
     pub fn used_bytes(&self) -> usize {
-        self.shared().used_bytes.get()
+        self.shared().memory.used_bytes.get()
     }
 
     /// At most 2 GiB counts: within that, no table or token reaches a size at which Lua gives up.
     #[inline]
     pub fn set_limit(&mut self, bytes: usize) {
-        self.shared().limit_bytes.set(bytes.min(1 << 31));
+        self.shared().memory.limit_bytes.set(bytes.min(1 << 31));
     }
 
-    /// Frees the garbage if there may be much of it.
+    /// Frees the garbage that is cheap to free, and the rest if there may be much of it.
     #[inline]
     pub fn tidy(&mut self) {
-        let shared = self.shared();
-        if self.used_bytes() > 2 * shared.live_bytes.get() + TOLERATED_GARBAGE_BYTES || shared.is_crowded() {
+        let memory = &self.shared().memory;
+        if self.used_bytes() > 2 * memory.live_bytes.get() + TOLERATED_GARBAGE_BYTES || memory.is_crowded() {
             self.stack().collect_garbage();
         }
+        // SAFETY: no script is running, since that would borrow `self`.
+        unsafe { self.shared().nursery.tidy(self.state.as_ptr()) };
     }
 
     /// Undoes what a script did with `collectgarbage`.
@@ -156,53 +162,10 @@ impl Shared {
     }
 
     fn tick_interval(&self) -> c_int {
-        self.largest_bytes.set(self.largest_bytes.get().min(self.used_bytes.get()));
+        self.memory.largest_bytes.set(self.memory.largest_bytes.get().min(self.memory.used_bytes.get()));
         let (fewest, most) = INSTRUCTIONS_PER_TICK.into_inner();
-        (MAX_BYTES_PER_TICK / self.largest_bytes.get().max(1)).clamp(fewest, most) as c_int
+        (MAX_BYTES_PER_TICK / self.memory.largest_bytes.get().max(1)).clamp(fewest, most) as c_int
     }
-
-    /// Whether half of the room that the last full collection left is gone, or all. Lua 5.1 does not collect when
-    /// an allocation fails, so garbage has to go before then.
-    #[inline]
-    fn is_crowded(&self) -> bool {
-        let live_bytes = self.live_bytes.get();
-        self.has_refused.get()
-            || self.used_bytes.get() > live_bytes.midpoint(self.limit_bytes.get().max(live_bytes))
-    }
-}
-
-unsafe extern "C" fn allocate(
-    shared: *mut c_void,
-    block: *mut c_void,
-    old_len: usize,
-    len: usize,
-) -> *mut c_void {
-    // SAFETY: `Vm::new` gave Lua this pointer.
-    let shared = unsafe { &*shared.cast::<Shared>() };
-    let used_bytes = (shared.used_bytes.get() - old_len).saturating_add(len);
-    if len > old_len && used_bytes > shared.limit_bytes.get() && shared.may_refuse.get() {
-        shared.has_refused.set(true);
-        return null_mut();
-    }
-    shared.used_bytes.set(used_bytes);
-    shared.largest_bytes.set(shared.largest_bytes.get().max(len));
-    let layout = |len| Layout::from_size_align(len, align_of::<f64>()).expect("the limit is far lower");
-    // SAFETY: Lua passes a block of ours with its length, or null with zero. No request is for zero bytes.
-    let block = unsafe {
-        match (old_len, len) {
-            (0, 0) => return null_mut(),
-            (_, 0) => {
-                alloc::dealloc(block.cast(), layout(old_len));
-                return null_mut();
-            }
-            (0, _) => alloc::alloc(layout(len)),
-            _ => alloc::realloc(block.cast(), layout(old_len), layout(len).size()),
-        }
-    };
-    if block.is_null() {
-        alloc::handle_alloc_error(layout(len));
-    }
-    block.cast()
 }
 
 /// Runs Rust code on behalf of a script.
@@ -219,9 +182,9 @@ unsafe fn in_rust<T>(
     // any lifetimes, so it can keep nothing of the host's nor put anything short-lived into it.
     unsafe {
         let shared = Shared::of(state);
-        shared.may_refuse.set(false);
+        shared.memory.may_refuse.set(false);
         let result = work(&mut Stack::in_call(state, shared, is_native), &mut *shared.host.get().cast());
-        shared.may_refuse.set(true);
+        shared.memory.may_refuse.set(true);
         result
     }
 }
@@ -263,7 +226,7 @@ unsafe extern "C-unwind" fn tick(state: *mut lua_State, _: *mut ffi::lua_Debug) 
     // SAFETY: a hook may use the stack and raise errors. When Lua jumps, this frame holds nothing.
     unsafe {
         let must_stop = in_rust(state, false, |stack, host| {
-            if Shared::of(state).is_crowded() {
+            if Shared::of(state).memory.is_crowded() {
                 stack.collect_garbage();
             }
             host.must_stop(stack)

@@ -5,8 +5,8 @@ use std::ptr::null_mut;
 
 use mlua::ffi::{self, lua_State};
 
-use super::layout::{NativeClosure, Slot, Text, thread};
-use super::{Exit, Failure, Host, Location, Native, Raise, Return, Shared, Value, enter};
+use super::layout::{NativeClosure, Payload, Slot, Text, luaC_step, thread};
+use super::{Exit, Failure, Host, Location, Native, Raise, Return, Shared, Value, enter, strings};
 
 /// A place on the stack, from 1, or one of the two constants.
 pub type Index = c_int;
@@ -44,7 +44,7 @@ impl<'a> Stack<'a> {
     #[inline]
     pub(super) unsafe fn outermost(state: *mut lua_State, shared: &'a Shared) -> Self {
         // SAFETY: the caller's promise.
-        let top = unsafe { ffi::lua_gettop(state) };
+        let top = unsafe { (*thread(state)).top.offset_from_unsigned((*thread(state)).base) as Index };
         let room = ffi::LUA_MINSTACK.max(top + SPARE_SLOTS);
         Self { state, shared, arg_count: 0, floor: 0, top, room, is_walking: false, is_native: false }
     }
@@ -54,7 +54,7 @@ impl<'a> Stack<'a> {
     #[inline(always)]
     pub(super) unsafe fn in_call(state: *mut lua_State, shared: &'a Shared, is_native: bool) -> Self {
         // SAFETY: the caller's promise.
-        let top = unsafe { ffi::lua_gettop(state) };
+        let top = unsafe { (*thread(state)).top.offset_from_unsigned((*thread(state)).base) as Index };
         let room = top + ffi::LUA_MINSTACK;
         Self { state, shared, arg_count: top, floor: top, top, room, is_walking: false, is_native }
     }
@@ -72,8 +72,8 @@ impl<'a> Stack<'a> {
     /// Fails unless scripts may use this much more memory.
     #[inline(always)]
     pub fn afford(&self, bytes: usize) -> Result<(), Raise> {
-        if self.shared.used_bytes.get().saturating_add(bytes) > self.shared.limit_bytes.get() {
-            self.shared.has_refused.set(true);
+        if self.shared.memory.used_bytes.get().saturating_add(bytes) > self.shared.memory.limit_bytes.get() {
+            self.shared.memory.has_refused.set(true);
             return Err(Raise::Memory);
         }
         Ok(())
@@ -82,8 +82,8 @@ impl<'a> Stack<'a> {
     pub fn collect_garbage(&mut self) {
         // SAFETY: there are no finalizers to run, and no allocation is refused.
         unsafe { ffi::lua_gc(self.state, ffi::LUA_GCCOLLECT, 0) };
-        self.shared.has_refused.set(false);
-        self.shared.live_bytes.set(self.shared.used_bytes.get());
+        self.shared.memory.has_refused.set(false);
+        self.shared.memory.live_bytes.set(self.shared.memory.used_bytes.get());
     }
 
     #[inline(always)]
@@ -155,6 +155,9 @@ impl<'a> Stack<'a> {
 
     /// A number, or a string that spells one.
     pub fn number(&self, at: Index) -> Option<f64> {
+        if let Value::Number(number) = self.get(at) {
+            return Some(number);
+        }
         // SAFETY: the index is checked, and neither call changes the value.
         unsafe {
             (ffi::lua_isnumber(self.state, self.checked(at)) != 0).then(|| ffi::lua_tonumber(self.state, at))
@@ -192,7 +195,7 @@ impl<'a> Stack<'a> {
     pub fn truncate(&mut self, top: Index) {
         self.yield_slots(self.top - top);
         // SAFETY: this is no higher than it was.
-        unsafe { ffi::lua_settop(self.state, top) };
+        unsafe { (*thread(self.state)).top = (*thread(self.state)).base.add(top as usize) };
     }
 
     #[inline(always)]
@@ -203,31 +206,57 @@ impl<'a> Stack<'a> {
     /// Pushes nil, a boolean, a number, a string or null.
     #[inline(always)]
     pub fn push(&mut self, value: Value<'_>) -> Result<(), Raise> {
-        if let Value::String(text) = value {
-            self.afford(text.len())?;
-        }
-        self.claim_slot()?;
-        // SAFETY: there is a slot, and no allocation is refused.
-        unsafe {
-            match value {
-                Value::Nil => ffi::lua_pushnil(self.state),
-                Value::Bool(value) => ffi::lua_pushboolean(self.state, value.into()),
-                Value::Number(value) => ffi::lua_pushnumber(self.state, value),
-                Value::String(text) => ffi::lua_pushlstring_(self.state, text.as_ptr().cast(), text.len()),
-                Value::Null => ffi::lua_pushlightuserdata(self.state, null_mut()),
-                Value::Table | Value::Function | Value::Thread => unreachable!("not a plain value"),
+        let (kind, payload) = match value {
+            Value::Nil => return self.push_slot(Slot::NIL),
+            Value::Bool(value) => (ffi::LUA_TBOOLEAN, Payload { flag: value.into() }),
+            Value::Number(number) => (ffi::LUA_TNUMBER, Payload { number }),
+            Value::String(text) => {
+                self.prepare_to_allocate(text.len())?;
+                // SAFETY: no allocation is refused.
+                (ffi::LUA_TSTRING, Payload { text: unsafe { strings::intern(self.state, text) } })
             }
+            Value::Null => (ffi::LUA_TLIGHTUSERDATA, Payload { object: null_mut() }),
+            Value::Table | Value::Function | Value::Thread => unreachable!("not a plain value"),
+        };
+        self.push_slot(Slot { payload, kind })
+    }
+
+    /// Checks the limit, and gives the collector its turn.
+    #[inline(always)]
+    pub(super) fn prepare_to_allocate(&mut self, bytes: usize) -> Result<(), Raise> {
+        // SAFETY: all that is borrowed is on the stack. There are no finalizers, and no allocation is refused.
+        unsafe {
+            let global = (*thread(self.state)).global;
+            if (*global).total_bytes >= (*global).threshold_bytes {
+                luaC_step(self.state);
+            }
+        }
+        self.afford(bytes)
+    }
+
+    /// The collector has not run since `slot` was read or made, and making room does not run it.
+    #[inline(always)]
+    pub(super) fn push_slot(&mut self, slot: Slot) -> Result<(), Raise> {
+        self.claim_slot()?;
+        // SAFETY: there is room.
+        unsafe {
+            let top = (*thread(self.state)).top;
+            top.write(slot);
+            (*thread(self.state)).top = top.add(1);
         }
         Ok(())
     }
 
     #[inline(always)]
     pub fn push_copy(&mut self, at: Index) -> Result<(), Raise> {
-        self.checked(at);
-        self.claim_slot()?;
-        // SAFETY: the index is checked, and there is a slot.
-        unsafe { ffi::lua_pushvalue(self.state, at) };
-        Ok(())
+        self.push_slot(self.slot(at))
+    }
+
+    /// Whether the running native's caller takes any result.
+    #[inline]
+    pub fn is_result_wanted(&self) -> bool {
+        // SAFETY: a thread always has a frame.
+        unsafe { (*(*thread(self.state)).frame).wanted_results != 0 }
     }
 
     /// Replaces the value on top with a function that has it as its [`COMPANION`].
@@ -252,10 +281,7 @@ impl<'a> Stack<'a> {
 
     #[inline(always)]
     pub fn push_kept(&mut self, handle: Handle) -> Result<(), Raise> {
-        self.claim_slot()?;
-        // SAFETY: the registry is a table, and there is a slot.
-        unsafe { ffi::lua_rawgeti_(self.state, REGISTRY, handle.0) };
-        Ok(())
+        self.push_item(REGISTRY, handle.0).map(drop)
     }
 
     pub fn release(&mut self, handle: Handle) {
@@ -294,9 +320,9 @@ impl<'a> Stack<'a> {
     ) -> c_int {
         let outer_host =
             self.shared.host.replace(host.map_or(null_mut(), |host| std::ptr::from_mut(host).cast()));
-        self.shared.may_refuse.set(true);
+        self.shared.memory.may_refuse.set(true);
         let status = protected(self.state);
-        self.shared.may_refuse.set(false);
+        self.shared.memory.may_refuse.set(false);
         self.shared.host.set(outer_host);
         status
     }

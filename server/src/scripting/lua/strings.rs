@@ -12,7 +12,7 @@ use std::ptr::null_mut;
 use mlua::ffi::{self, lua_State};
 
 use super::layout::{SWEEPING_STRINGS, Text, WHITES, luaD_throw, luaM_realloc_, thread};
-use super::{BYTES_PER_INSTRUCTION, charge};
+use super::{BYTES_PER_INSTRUCTION, Shared, charge};
 
 /// Up to this length the hash is the one that Redis has, so that `pairs` and `cjson.encode` give a table's
 /// keys in the same order. It takes a byte at a time, which is too slow for long strings.
@@ -78,11 +78,28 @@ pub unsafe fn intern(state: *mut lua_State, bytes: &[u8]) -> *mut Text {
         contents.copy_from_nonoverlapping(bytes.as_ptr(), len);
         contents.add(len).write(0);
         *bucket = text;
+        Shared::of(state).nursery.note(text);
         (*global).text_count += 1;
         if (*global).text_count > (*global).bucket_count as u32 {
             resize(state, (*global).bucket_count * 2);
         }
         text
+    }
+}
+
+/// # Safety
+/// `text` is in the table, nothing refers to it, and the collector is not sweeping.
+#[inline]
+pub unsafe fn free(state: *mut lua_State, text: *mut Text) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mut link = bucket(state, (*text).hash);
+        while *link != text {
+            link = &raw mut (**link).next;
+        }
+        *link = (*text).next;
+        (*(*thread(state)).global).text_count -= 1;
+        luaM_realloc_(state, text.cast(), size_of::<Text>() + (*text).len + 1, 0);
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use mlua::ffi;
 
-use super::layout::{Slot, Table, Text};
+use super::layout::{BLACK, Payload, Slot, Table, Text, luaH_get, luaH_getnum, luaH_new};
 use super::{Index, Raise, Stack, Value};
 
 /// Strings of more bytes than this in all are sorted in a way that can be stopped.
@@ -31,6 +31,13 @@ impl Stack<'_> {
         let table = self.table(table);
         // SAFETY: the stack keeps the table alive.
         unsafe { (*table).item_count as usize + (1 << (*table).node_count_log2) }
+    }
+
+    /// False if the table certainly has only items.
+    #[inline]
+    pub fn may_have_fields(&self, table: Index) -> bool {
+        // SAFETY: the stack keeps the table alive.
+        !matches!(unsafe { Table::nodes(self.table(table)) }, [only] if only.value.kind == ffi::LUA_TNIL)
     }
 
     /// Sorts a list of only numbers or only strings, whose ties cannot be told apart. False if it is not one.
@@ -63,41 +70,46 @@ impl Stack<'_> {
     /// Pushes an empty table with room for this many items and fields, and gives its place.
     #[inline(always)]
     pub fn push_table(&mut self, items: usize, fields: u8) -> Result<Index, Raise> {
-        self.afford(items.saturating_mul(16))?;
-        self.claim_slot()?;
-        // SAFETY: there is a slot, and no allocation is refused. What can be afforded fits an `int`.
-        unsafe { ffi::lua_createtable(self.state, items.min(1 << 26) as c_int, fields.into()) };
+        self.prepare_to_allocate(items.saturating_mul(size_of::<Slot>()))?;
+        // SAFETY: no allocation is refused.
+        let table = unsafe { luaH_new(self.state, items.min(1 << 26) as c_int, fields.into()) };
+        self.push_slot(Slot { payload: Payload { table }, kind: ffi::LUA_TTABLE })?;
         Ok(self.top)
     }
 
     /// Pushes `table[position]`.
     #[inline(always)]
     pub fn push_item(&mut self, table: Index, position: i32) -> Result<Value<'_>, Raise> {
-        self.table(table);
-        self.claim_slot()?;
-        // SAFETY: it is a table, and there is a slot.
-        unsafe { ffi::lua_rawgeti_(self.state, table, position) };
+        // SAFETY: it is a table, and a missing item reads as nil.
+        self.push_slot(unsafe { *luaH_getnum(self.table(table), position) })?;
         Ok(self.get(self.top))
     }
 
     /// Replaces the key on top with its value in the table.
     #[inline(always)]
     pub fn look_up(&mut self, table: Index) -> Value<'_> {
-        self.table(table);
-        assert!(self.top > self.floor);
-        // SAFETY: it is a table, and the key may be replaced.
-        unsafe { ffi::lua_rawget_(self.state, table) };
+        // SAFETY: it is a table, and a missing field reads as nil.
+        let value = unsafe { *luaH_get(self.table(table), &self.slot(self.top)) };
+        self.pop();
+        self.push_slot(value).expect("the key had room");
         self.get(self.top)
     }
 
     /// Pops a value into `table[position]`.
     #[inline(always)]
     pub fn set_item(&mut self, table: Index, position: i32) -> Result<(), Raise> {
-        self.table(table);
+        let (list, value) = (self.table(table), self.slot(self.top));
         assert!(!self.is_walking);
-        self.yield_slots(1);
-        // SAFETY: it is a table, there is a value, and no allocation is refused.
-        unsafe { ffi::lua_rawseti_(self.state, table, position) };
+        // SAFETY: it is a table, there is a value, and no allocation is refused. Only a black table has a barrier.
+        unsafe {
+            if (1..=(*list).item_count).contains(&position) && (*list).marks & BLACK == 0 {
+                self.pop();
+                (*list).items.add(position as usize - 1).write(value);
+                return Ok(());
+            }
+            self.yield_slots(1);
+            ffi::lua_rawseti_(self.state, table, position);
+        }
         self.afford(0)
     }
 
@@ -130,20 +142,29 @@ impl Stack<'_> {
         table: Index,
         mut visit: impl FnMut(&mut Self, Index) -> Result<(), Raise>,
     ) -> Result<(), Raise> {
-        self.table(table);
-        self.push(Value::Nil)?;
-        let (key, outer) = (self.top, (self.floor, self.is_walking));
-        (self.floor, self.is_walking) = (key, true);
-        let mut result = Ok(());
-        // SAFETY: there is a spare slot. The floor guards the table and the key, and the key stays in
-        // the table because nothing is set or called during a walk.
-        while result.is_ok() && unsafe { ffi::lua_next(self.state, table) } != 0 {
-            self.top = key + 1;
-            result = visit(self, key);
-            self.truncate(key);
-        }
+        let (places, table) = (self.capacity(table), self.table(table));
+        let (top, outer) = (self.top, (self.floor, self.is_walking));
+        (self.floor, self.is_walking) = (top, true);
+        let result = (0..places).try_for_each(|place| {
+            // SAFETY: the floor guards the table, which keeps its size because nothing is set or called in a walk.
+            let (items, nodes) = unsafe { (Table::items(table), Table::nodes(table)) };
+            let (key, value) = match place.checked_sub(items.len()) {
+                None => (
+                    Slot { payload: Payload { number: (place + 1) as f64 }, kind: ffi::LUA_TNUMBER },
+                    items[place],
+                ),
+                Some(node) => (nodes[node].key, nodes[node].value),
+            };
+            if value.kind == ffi::LUA_TNIL {
+                return Ok(());
+            }
+            self.truncate(top);
+            self.push_slot(key)?;
+            self.push_slot(value)?;
+            visit(self, top + 1)
+        });
+        self.truncate(top);
         (self.floor, self.is_walking) = outer;
-        self.truncate(key - 1);
         result
     }
 

@@ -2,7 +2,7 @@
 
 mod pattern;
 
-use pattern::{Capture, Kind, Pattern};
+use pattern::{Capture, Kind, Pattern, is_special};
 
 use crate::scripting::before_nul;
 use crate::scripting::host::Host;
@@ -21,7 +21,7 @@ const FUNCTIONS: &[(&str, Native)] = &[
 ];
 
 fn compile<'p>(stack: &Stack<'_>, source: &'p [u8], may_anchor: bool) -> Result<Pattern<'p>, Raise> {
-    stack.afford(source.len().saturating_mul(pattern::MAX_BYTES_PER_BYTE))?;
+    stack.afford(pattern::max_bytes(source))?;
     Ok(Pattern::new(before_nul(source), may_anchor))
 }
 
@@ -36,8 +36,6 @@ fn search(stack: &mut Stack<'_>, host: &mut Host<'_, '_>, gives_ends: bool) -> R
     let push_ends = |stack: &mut Stack<'_>, start: usize, end: usize| {
         [start + 1, end].into_iter().try_for_each(|end| stack.push(Value::Number(end as f64)))
     };
-    let is_special =
-        |byte: &u8| matches!(byte, b'^' | b'$' | b'*' | b'+' | b'?' | b'.' | b'(' | b'[' | b'%' | b'-');
     if gives_ends
         && (!matches!(stack.arg(4), Value::Nil | Value::Bool(false))
             || !before_nul(source).iter().any(is_special))
@@ -134,6 +132,7 @@ fn gsub(stack: &mut Stack<'_>, host: &mut Host<'_, '_>) -> Result<Return, Raise>
     }
     host.spend(stack, source.len())?;
     let mut pattern = compile(stack, source, true)?;
+    let pattern_bytes = pattern::max_bytes(source);
     let (mut out, mut copied, mut from, mut count) = (Vec::new(), 0, 0, 0);
     while count < max_count
         && !(pattern.is_anchored && count > 0)
@@ -143,7 +142,7 @@ fn gsub(stack: &mut Stack<'_>, host: &mut Host<'_, '_>) -> Result<Return, Raise>
         let found = Match { text, start, end, captures: &pattern.captures };
         match template {
             Some(template) => expand(&mut out, stack, template, &found)?,
-            None => substitute(&mut out, stack, host, &found, source.len() * pattern::MAX_BYTES_PER_BYTE)?,
+            None => substitute(&mut out, stack, host, &found, pattern_bytes)?,
         }
         stack.afford(out.len())?;
         host.spend(stack, template.map_or(0, <[u8]>::len))?;

@@ -11,8 +11,16 @@ use crate::scripting::lua::Raise;
 
 const MAX_CAPTURES: usize = 32;
 
-/// What a byte of a pattern can take when compiled and matched, with room for the vectors to double.
-pub const MAX_BYTES_PER_BYTE: usize = 2 * (size_of::<Step<'_>>() + size_of::<Choice>());
+/// Whether a byte may mean more than itself.
+pub fn is_special(byte: &u8) -> bool {
+    matches!(byte, b'^' | b'$' | b'*' | b'+' | b'?' | b'.' | b'(' | b'[' | b'%' | b'-')
+}
+
+/// What a pattern can take when compiled and matched. Each special byte adds at most two steps, and a vector may
+/// have as much room again.
+pub fn max_bytes(source: &[u8]) -> usize {
+    source.iter().filter(|byte| is_special(byte)).count() * 4 * (size_of::<Step<'_>>() + size_of::<Choice>())
+}
 
 #[derive(Clone, Copy)]
 struct ByteSet([u64; 4]);
