@@ -4,10 +4,13 @@ mod backlog;
 mod configs;
 mod failed_syncs;
 mod formats;
+#[path = "../../commands/grammar.rs"]
+mod grammar;
 mod handover;
 mod key_rules;
 mod links;
 mod no_disk;
+mod random;
 mod refusals;
 mod resuming;
 mod stream;
