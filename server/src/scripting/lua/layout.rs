@@ -223,6 +223,7 @@ unsafe extern "C-unwind" {
     pub fn luaH_new(state: *mut lua_State, items: c_int, fields: c_int) -> *mut Table;
     pub fn luaH_get(table: *mut Table, key: *const Slot) -> *const Slot;
     pub fn luaH_getnum(table: *mut Table, position: c_int) -> *const Slot;
+    pub fn luaH_getn(table: *mut Table) -> c_int;
     pub fn luaH_free(state: *mut lua_State, table: *mut Object);
     pub fn luaF_freeclosure(state: *mut lua_State, closure: *mut Object);
     pub fn luaF_freeupval(state: *mut lua_State, upvalue: *mut Object);

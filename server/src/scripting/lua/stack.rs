@@ -145,6 +145,7 @@ impl<'a> Stack<'a> {
     }
 
     /// An argument that is a string or a number, which becomes a string.
+    #[inline(always)]
     pub fn text_arg(&mut self, at: Index) -> Option<&'a [u8]> {
         if let Value::Number(_) = self.arg(at) {
             // SAFETY: the argument exists, and no allocation is refused.
@@ -154,6 +155,7 @@ impl<'a> Stack<'a> {
     }
 
     /// A number, or a string that spells one.
+    #[inline(always)]
     pub fn number(&self, at: Index) -> Option<f64> {
         if let Value::Number(number) = self.get(at) {
             return Some(number);

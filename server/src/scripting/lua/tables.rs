@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use mlua::ffi;
 
-use super::layout::{BLACK, Payload, Slot, Table, Text, luaH_get, luaH_getnum, luaH_new};
+use super::layout::{BLACK, Payload, Slot, Table, Text, luaH_get, luaH_getn, luaH_getnum, luaH_new};
 use super::{Index, Raise, Stack, Value};
 
 /// Strings of more bytes than this in all are sorted in a way that can be stopped.
@@ -129,10 +129,10 @@ impl Stack<'_> {
     }
 
     /// Lua's `#`.
+    #[inline(always)]
     pub fn len(&self, table: Index) -> usize {
-        self.table(table);
         // SAFETY: it is a table.
-        unsafe { ffi::lua_objlen(self.state, table) }
+        unsafe { luaH_getn(self.table(table)) as usize }
     }
 
     /// Gives `visit` the place of each key, whose value is in the next. It may change no table.

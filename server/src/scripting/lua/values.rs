@@ -101,19 +101,23 @@ impl<'a> Stack<'a> {
         Raise::Argument(at, format!("{expected} expected, got {found}"))
     }
 
+    #[inline(always)]
     pub fn expect_text(&mut self, at: Index) -> Result<&'a [u8], Raise> {
         self.text_arg(at).ok_or_else(|| self.wrong_type(at, "string"))
     }
 
+    #[inline(always)]
     pub fn number_arg(&self, at: Index) -> Option<f64> {
         if at <= self.arg_count() { self.number(at) } else { None }
     }
 
+    #[inline(always)]
     pub fn expect_number(&self, at: Index) -> Result<f64, Raise> {
         self.number_arg(at).ok_or_else(|| self.wrong_type(at, "number"))
     }
 
     /// A number as Lua's libraries make a C `int` of it.
+    #[inline(always)]
     pub fn expect_int(&self, at: Index) -> Result<i32, Raise> {
         self.expect_number(at).map(|number| truncate(number) as i32)
     }
@@ -172,6 +176,7 @@ impl<'a> Stack<'a> {
     }
 
     /// Ends a native with all that it has pushed.
+    #[inline(always)]
     pub fn give_pushed(&self) -> Result<Return, Raise> {
         Ok(Return::Values(self.top() - self.arg_count()))
     }

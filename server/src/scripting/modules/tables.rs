@@ -15,6 +15,7 @@ pub fn open(stack: &mut Stack<'_>, library: Index) -> Result<(), Raise> {
 
 const FUNCTIONS: &[(&str, Native)] = &[("insert", insert), ("remove", remove)];
 
+#[inline(always)]
 fn list_len(stack: &Stack<'_>) -> Result<i32, Raise> {
     if stack.arg(LIST) == Value::Table {
         Ok(stack.len(LIST) as i32)
@@ -23,6 +24,7 @@ fn list_len(stack: &Stack<'_>) -> Result<i32, Raise> {
     }
 }
 
+#[inline(always)]
 fn move_item(stack: &mut Stack<'_>, host: &mut Host<'_, '_>, from: i32, to: i32) -> Result<(), Raise> {
     stack.push_item(LIST, from)?;
     stack.set_item(LIST, to)?;
@@ -37,7 +39,9 @@ fn insert(stack: &mut Stack<'_>, host: &mut Host<'_, '_>) -> Result<Return, Rais
         3 => stack.expect_int(2)?,
         _ => return Err(Raise::located("wrong number of arguments to 'insert'")),
     };
-    (position..end).rev().try_for_each(|from| move_item(stack, host, from, from + 1))?;
+    for from in (position..end).rev() {
+        move_item(stack, host, from, from + 1)?;
+    }
     stack.push_copy(stack.arg_count())?;
     stack.set_item(LIST, position)?;
     Ok(Return::Values(0))
@@ -48,7 +52,9 @@ fn remove(stack: &mut Stack<'_>, host: &mut Host<'_, '_>) -> Result<Return, Rais
     let position = if stack.arg(2) == Value::Nil { len } else { stack.expect_int(2)? };
     if (1..=len).contains(&position) {
         stack.push_item(LIST, position)?;
-        (position..len).try_for_each(|to| move_item(stack, host, to + 1, to))?;
+        for to in position..len {
+            move_item(stack, host, to + 1, to)?;
+        }
         stack.push(Value::Nil)?;
         stack.set_item(LIST, len)?;
     }

@@ -20,9 +20,16 @@ const FUNCTIONS: &[(&str, Native)] = &[
     ("rep", repeat),
 ];
 
-fn compile<'p>(stack: &Stack<'_>, source: &'p [u8], may_anchor: bool) -> Result<Pattern<'p>, Raise> {
+#[inline(always)]
+fn compile<'p>(
+    pattern: &mut Pattern<'p>,
+    stack: &Stack<'_>,
+    source: &'p [u8],
+    may_anchor: bool,
+) -> Result<(), Raise> {
     stack.afford(pattern::max_bytes(source))?;
-    Ok(Pattern::new(before_nul(source), may_anchor))
+    pattern.compile(before_nul(source), may_anchor);
+    Ok(())
 }
 
 /// `find`, which gives the match's ends before its captures, or `match`.
@@ -46,7 +53,8 @@ fn search(stack: &mut Stack<'_>, host: &mut Host<'_, '_>, gives_ends: bool) -> R
         push_ends(stack, from + skipped, from + skipped + source.len())?;
         return stack.give_pushed();
     }
-    let mut pattern = compile(stack, source, true)?;
+    let mut pattern = Pattern::default();
+    compile(&mut pattern, stack, source, true)?;
     let Some((start, end)) = pattern.find(text, from, |work| host.spend(stack, work))? else {
         return stack.give(Value::Nil);
     };
@@ -67,11 +75,13 @@ struct Match<'m> {
 }
 
 impl Match<'_> {
+    #[inline(always)]
     fn whole(&self) -> &[u8] {
         &self.text[self.start..self.end]
     }
 
     /// In a pattern without captures, the whole match stands for the first.
+    #[inline(always)]
     fn capture(&self, index: usize) -> Result<Value<'_>, Raise> {
         match self.captures.get(index) {
             Some(&Capture { kind: Kind::Text, start, end }) => Ok(Value::String(&self.text[start..end])),
@@ -112,7 +122,8 @@ fn next_match(stack: &mut Stack<'_>, host: &mut Host<'_, '_>) -> Result<Return, 
     let (text, source) = (stack.expect_text(base + TEXT)?, stack.expect_text(base + PATTERN)?);
     let from = stack.number(base + OFFSET).unwrap_or_default() as usize;
     host.spend(stack, source.len())?;
-    let mut pattern = compile(stack, source, false)?;
+    let mut pattern = Pattern::default();
+    compile(&mut pattern, stack, source, false)?;
     if let Some((start, end)) = pattern.find(text, from, |work| host.spend(stack, work))? {
         stack.push(Value::Number(end.max(start + 1) as f64))?;
         stack.set_item(COMPANION, OFFSET)?;
@@ -131,7 +142,8 @@ fn gsub(stack: &mut Stack<'_>, host: &mut Host<'_, '_>) -> Result<Return, Raise>
         return Err(Raise::Argument(REPLACEMENT, "string/function/table expected".into()));
     }
     host.spend(stack, source.len())?;
-    let mut pattern = compile(stack, source, true)?;
+    let mut pattern = Pattern::default();
+    compile(&mut pattern, stack, source, true)?;
     let pattern_bytes = pattern::max_bytes(source);
     let (mut out, mut copied, mut from, mut count) = (Vec::new(), 0, 0, 0);
     while count < max_count

@@ -12,12 +12,14 @@ use crate::scripting::lua::Raise;
 const MAX_CAPTURES: usize = 32;
 
 /// Whether a byte may mean more than itself.
+#[inline(always)]
 pub fn is_special(byte: &u8) -> bool {
     matches!(byte, b'^' | b'$' | b'*' | b'+' | b'?' | b'.' | b'(' | b'[' | b'%' | b'-')
 }
 
 /// What a pattern can take when compiled and matched. Each special byte adds at most two steps, and a vector may
 /// have as much room again.
+#[inline(always)]
 pub fn max_bytes(source: &[u8]) -> usize {
     source.iter().filter(|byte| is_special(byte)).count() * 4 * (size_of::<Step<'_>>() + size_of::<Choice>())
 }
@@ -90,6 +92,15 @@ impl ByteSet {
         Self(self.0.map(|word| !word))
     }
 
+    /// How many bytes at the start of `text` are in the set.
+    #[inline(always)]
+    fn span(&self, text: &[u8]) -> usize {
+        if self.0 == [u64::MAX; 4] {
+            return text.len();
+        }
+        text.iter().position(|&byte| !self.has(byte)).unwrap_or(text.len())
+    }
+
     #[inline(always)]
     fn has(&self, byte: u8) -> bool {
         self.0[usize::from(byte / 64)] >> (byte % 64) & 1 != 0
@@ -152,19 +163,20 @@ pub struct Pattern<'p> {
 }
 
 impl<'p> Pattern<'p> {
-    #[inline]
-    pub fn new(mut source: &'p [u8], may_anchor: bool) -> Self {
-        let mut pattern = Self::default();
+    /// Fills in an empty pattern, which is too large to move cheaply.
+    pub fn compile(&mut self, mut source: &'p [u8], may_anchor: bool) {
         if let (true, [b'^', rest @ ..]) = (may_anchor, source) {
-            (pattern.is_anchored, source) = (true, rest);
+            (self.is_anchored, source) = (true, rest);
         }
         while !source.is_empty() {
-            let step = pattern.read_step(&mut source).inspect_err(|_| source = &[]);
-            pattern.steps.push(step.unwrap_or_else(Step::Fault));
+            match self.read_step(&mut source) {
+                Ok(step) => self.steps.push(step),
+                Err(message) => return self.steps.push(Step::Fault(message)),
+            }
         }
-        pattern
     }
 
+    #[inline(always)]
     fn read_step(&mut self, source: &mut &'p [u8]) -> Result<Step<'p>, &'static str> {
         let is_repeated = |at: usize| matches!(source.get(at + 1), Some(b'*' | b'+' | b'-' | b'?'));
         let literal_len = (0..source.len())
@@ -235,7 +247,7 @@ impl<'p> Pattern<'p> {
     }
 
     /// How far it is to a byte that a match can begin with.
-    #[inline]
+    #[inline(always)]
     fn skip(&self, text: &[u8]) -> Option<usize> {
         match self.steps.iter().find(|step| !matches!(step, Step::Open(_))) {
             Some(Step::Literal(literal)) => memchr::memchr(literal[0], text),
@@ -246,6 +258,7 @@ impl<'p> Pattern<'p> {
         }
     }
 
+    #[inline(always)]
     fn match_at(
         &mut self,
         text: &[u8],
@@ -266,7 +279,7 @@ impl<'p> Pattern<'p> {
                 Step::One(ref set) => (rest.first().is_some_and(|&byte| set.has(byte)), 1),
                 Step::Most { ref set, min, is_single } => {
                     let reach = if is_single { &rest[..rest.len().min(1)] } else { rest };
-                    let len = reach.iter().take_while(|&&byte| set.has(byte)).count();
+                    let len = set.span(reach);
                     if len > min.into() {
                         choices.push(Choice { step: next, end: at + len, first_end: at + usize::from(min) });
                     }
@@ -292,20 +305,22 @@ impl<'p> Pattern<'p> {
                 Step::End => (rest.is_empty(), 0),
                 Step::Fault(message) => return Err(Raise::located(message)),
             };
-            spend(len + 8)?;
-            if is_match {
-                (next, at) = (next + 1, at + len);
-            } else if let Some(other_way) = backtrack(choices, steps, text) {
-                (next, at) = other_way;
+            let mut work = len + 8;
+            let onward = if is_match {
+                Some((next + 1, at + len))
             } else {
-                return Ok(None);
-            }
+                backtrack(choices, steps, text, &mut work)
+            };
+            spend(work)?;
+            let Some(onward) = onward else { return Ok(None) };
+            (next, at) = onward;
         }
         Ok(Some(at))
     }
 }
 
 /// Reads a set of bytes, and any sign of repetition after it.
+#[inline(always)]
 fn read_repetition(source: &mut &[u8]) -> Result<Step<'static>, &'static str> {
     let set = match *source.split_off_first().expect("the caller saw it") {
         b'.' => ByteSet::NONE.inverse(),
@@ -325,19 +340,39 @@ fn read_repetition(source: &mut &[u8]) -> Result<Step<'static>, &'static str> {
 }
 
 /// Moves the end of the last repetition that has another, and gives the step and the place to go on from.
-#[inline]
-fn backtrack(choices: &mut SmallVec<[Choice; 8]>, steps: &[Step<'_>], text: &[u8]) -> Option<(usize, usize)> {
+/// Adds the ends that it tries to `work`.
+#[inline(always)]
+fn backtrack(
+    choices: &mut SmallVec<[Choice; 8]>,
+    steps: &[Step<'_>],
+    text: &[u8],
+    work: &mut usize,
+) -> Option<(usize, usize)> {
     loop {
         let choice = choices.last_mut()?;
-        match &steps[choice.step] {
-            Step::Fewest(set) if text.get(choice.end).is_some_and(|&byte| set.has(byte)) => choice.end += 1,
-            Step::Most { .. } if choice.end > choice.first_end => choice.end -= 1,
-            _ => {
-                choices.pop();
-                continue;
+        // Ends that the next step would refuse at its first byte are passed over.
+        let wanted = if let Some(Step::Literal(literal)) =
+            steps[choice.step + 1..].iter().find(|step| !matches!(step, Step::Open(_) | Step::Close(_)))
+        {
+            Some(literal[0])
+        } else {
+            None
+        };
+        let step = &steps[choice.step];
+        loop {
+            match step {
+                Step::Fewest(set) if text.get(choice.end).is_some_and(|&byte| set.has(byte)) => {
+                    choice.end += 1
+                }
+                Step::Most { .. } if choice.end > choice.first_end => choice.end -= 1,
+                _ => break,
+            }
+            *work += 1;
+            if wanted.is_none() || text.get(choice.end).copied() == wanted {
+                return Some((choice.step + 1, choice.end));
             }
         }
-        return Some((choice.step + 1, choice.end));
+        choices.pop();
     }
 }
 
