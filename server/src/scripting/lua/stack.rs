@@ -1,4 +1,7 @@
 //! Lua's stack, with every index and operand checked. A misuse panics; a script cannot cause one.
+//!
+//! The larger methods are inlined only in optimised builds. Otherwise the frames of the recursive codecs grow
+//! until a thousand of them overflow the stack.
 
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
@@ -107,7 +110,7 @@ impl<'a> Stack<'a> {
 
     /// # Safety
     /// A string at `at` stays there for `'v`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn read<'v>(&self, at: Index) -> Value<'v> {
         let Slot { payload, kind } = self.slot(at);
         // SAFETY: each value is read as its own type, and Lua never moves a string.
@@ -206,7 +209,7 @@ impl<'a> Stack<'a> {
     }
 
     /// Pushes nil, a boolean, a number, a string or null.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push(&mut self, value: Value<'_>) -> Result<(), Raise> {
         let (kind, payload) = match value {
             Value::Nil => return self.push_slot(Slot::NIL),
@@ -237,7 +240,7 @@ impl<'a> Stack<'a> {
     }
 
     /// The collector has not run since `slot` was read or made, and making room does not run it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn push_slot(&mut self, slot: Slot) -> Result<(), Raise> {
         self.claim_slot()?;
         // SAFETY: there is room.

@@ -68,7 +68,7 @@ impl Stack<'_> {
     }
 
     /// Pushes an empty table with room for this many items and fields, and gives its place.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push_table(&mut self, items: usize, fields: u8) -> Result<Index, Raise> {
         self.prepare_to_allocate(items.saturating_mul(size_of::<Slot>()))?;
         // SAFETY: no allocation is refused.
@@ -78,7 +78,7 @@ impl Stack<'_> {
     }
 
     /// Pushes `table[position]`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push_item(&mut self, table: Index, position: i32) -> Result<Value<'_>, Raise> {
         // SAFETY: it is a table, and a missing item reads as nil.
         self.push_slot(unsafe { *luaH_getnum(self.table(table), position) })?;
@@ -86,7 +86,7 @@ impl Stack<'_> {
     }
 
     /// Replaces the key on top with its value in the table.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn look_up(&mut self, table: Index) -> Value<'_> {
         // SAFETY: it is a table, and a missing field reads as nil.
         let value = unsafe { *luaH_get(self.table(table), &self.slot(self.top)) };
@@ -96,7 +96,7 @@ impl Stack<'_> {
     }
 
     /// Pops a value into `table[position]`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn set_item(&mut self, table: Index, position: i32) -> Result<(), Raise> {
         let (list, value) = (self.table(table), self.slot(self.top));
         assert!(!self.is_walking);
@@ -114,7 +114,7 @@ impl Stack<'_> {
     }
 
     /// Pops a value and the key under it into the table.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn set(&mut self, table: Index) -> Result<(), Raise> {
         match self.get(self.top - 1) {
             Value::Nil => return Err(self.raise(b"table index is nil")),
