@@ -177,7 +177,8 @@ impl Keyspace {
         }
     }
 
-    /// For items that have been fetched: the two further steps to the objects of those that have one.
+    /// For items that have been fetched: the further steps to the objects of those that have one, and to the ends
+    /// of lists.
     #[inline(never)]
     fn prefetch_objects(&self, hashes: &[KeyHash]) {
         let ids = hashes.iter().filter_map(|&hash| {
@@ -185,7 +186,14 @@ impl Keyspace {
             (layout::kind(item.chunk) == Kind::Object).then(|| item.inline_payload())
         });
         let ids: smallvec::SmallVec<[_; 64]> = ids.inspect(|id| self.contents.heap.prefetch(id)).collect();
-        ids.into_iter().for_each(|id| self.contents.heap.get(id).prefetch());
+        let objects =
+            ids.into_iter().map(|id| self.contents.heap.get(id)).inspect(|object| object.prefetch());
+        let lists =
+            objects.filter_map(|object| if let Object::List(list) = object { Some(list) } else { None });
+        let lists: smallvec::SmallVec<[_; 64]> = lists.collect();
+        for second_step in [false, true] {
+            lists.iter().for_each(|list| list.prefetch_ends(second_step));
+        }
     }
 
     #[inline(always)]

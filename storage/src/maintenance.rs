@@ -114,7 +114,7 @@ impl Keyspace {
                 // The item may be moving to a page that the snapshot has already walked.
                 self.preserve(old, common);
                 let slab = &mut self.contents.slab;
-                let new = slab.allocate(old.len());
+                let new = slab.allocate_like(old);
                 slab.unpoison(old);
                 slab.copy(old, 0..old.len(), new, 0);
                 slab.free(old);

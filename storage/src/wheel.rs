@@ -4,10 +4,13 @@
 //! deadline that moves later needs no new entry, and a deleted key's entry is just left behind.
 //!
 //! Near deadlines share a slot with those of the same tick. A far one goes to a slot that fires
-//! early, by 1/128 to 1/32 of the wait, and is filed again from there. That keeps the slots few, and
-//! gives a crowded slot time to be worked off before its keys are due.
+//! early, and is filed again from there. That keeps the slots few, and gives a crowded slot time to be
+//! worked off before its keys are due. It fires early by 1/128 to 1/32 of the wait, or in a wheel with
+//! few entries by up to half, so that those still share slots.
 
 use std::collections::BTreeMap;
+
+use smallvec::SmallVec;
 
 use crate::key::KeyHash;
 
@@ -15,12 +18,12 @@ const TICK_MS: i64 = 64;
 const BLOCK_LEN: usize = 1024;
 
 /// A slot's node in the map and the spare room of its last block, on average.
-const SLOT_BYTES: usize = 256;
+const SLOT_BYTES: usize = 160;
 
 /// Hashes in blocks, so that growing never copies many.
 #[derive(Default)]
 pub struct Slot {
-    blocks: Vec<Vec<KeyHash>>,
+    blocks: SmallVec<[Vec<KeyHash>; 1]>,
 }
 
 impl Slot {
@@ -37,7 +40,9 @@ impl Slot {
 
     fn pop(&mut self) -> Option<KeyHash> {
         let hash = self.blocks.last_mut()?.pop();
-        self.blocks.pop_if(|block| block.is_empty());
+        if self.blocks.last()?.is_empty() {
+            self.blocks.pop();
+        }
         hash
     }
 
@@ -67,7 +72,8 @@ impl Wheel {
     /// Arranges to look at `hash` by the tick after `deadline_ms`.
     pub fn file(&mut self, hash: KeyHash, deadline_ms: i64, now_ms: i64) {
         let deadline_ms = deadline_ms.max(now_ms - TICK_MS);
-        let spacing_ms = 1 << ((deadline_ms - now_ms) / 64).max(TICK_MS).ilog2();
+        let fineness = (self.len / 2048).clamp(4, 64).ilog2();
+        let spacing_ms = 1 << ((deadline_ms - now_ms) >> fineness).max(TICK_MS).ilog2();
         let rounded_ms = deadline_ms & !(spacing_ms - 1);
         let fire_ms = if spacing_ms == TICK_MS { rounded_ms + TICK_MS } else { rounded_ms - spacing_ms };
         self.slots.entry((fire_ms, self.generation)).or_default().push(hash);

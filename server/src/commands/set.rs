@@ -89,6 +89,10 @@ fn choose(set: Set<'_>, count: Count) -> impl Iterator<Item = Element<'_>> {
 
 fn sadd(cx: &mut Context<'_>, mut args: Args<'_>) -> Outcome {
     let mut set = cx.store.entry(args.key()?).set()?;
+    if set.create(args.rest()) {
+        cx.reply.count(args.len());
+        return Ok(());
+    }
     if let [first, _, ..] = *args.rest() {
         set.expect(args.len(), first.into());
     }

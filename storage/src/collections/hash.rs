@@ -232,6 +232,13 @@ impl<H: Holder> HashMut<H> {
         }
     }
 
+    /// A quick way to give a missing key a few fields and values, which come in turn. False if it does not apply.
+    #[inline]
+    pub fn create(&mut self, args: &[&[u8]]) -> bool {
+        let &PackedLimits { hash_entries, hash_value_bytes, .. } = self.0.limits();
+        Packed(&mut self.0).create::<2>(Kind::Hash, args, (hash_entries, hash_value_bytes))
+    }
+
     fn make_large(&mut self, capacity: usize) {
         let HashForm::Packed(run, arity) = self.view().0 else { return };
         let mut hash = LargeHash::with_capacity(capacity);

@@ -2,11 +2,15 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::run::{Run, RunMut};
+use crate::element::Element;
 use crate::entry::{Entry, Expiry};
 use crate::heap::Object;
 use crate::item::OwnedItem;
 use crate::journal::Details;
+use crate::key::same_bytes;
 use crate::layout::{self, Kind, MAX_PAYLOAD_BYTES};
 use crate::settings::PackedLimits;
 use crate::value::Value;
@@ -31,6 +35,8 @@ pub(crate) trait Hold {
     fn splice_payload(&mut self, removed: Range<usize>, len: usize, fill: impl FnOnce(&mut [u8]));
     fn change_object<T>(&mut self, edit: impl FnOnce(&mut Object) -> T) -> T;
     fn clear(&mut self);
+    /// Counts one more change towards the next save point.
+    fn count_write(&mut self) {}
     /// Drops a part that was cut off the value.
     fn discard(&mut self, part: impl Send + 'static, bytes: usize);
     /// Makes sure that expiry looks at the key by then.
@@ -97,6 +103,10 @@ impl Hold for Entry<'_> {
 
     fn clear(&mut self) {
         self.remove();
+    }
+
+    fn count_write(&mut self) {
+        self.common.journal.count_write();
     }
 
     fn discard(&mut self, part: impl Send + 'static, bytes: usize) {
@@ -201,17 +211,42 @@ pub(super) struct Packed<'a, H>(pub &'a mut H);
 impl<H: Hold> Packed<'_, H> {
     /// Replaces the holder's value with a run of these elements.
     #[inline]
-    pub fn put(&mut self, kind: Kind, elements: &[crate::Element<'_>]) {
+    pub fn put(&mut self, kind: Kind, elements: &[Element<'_>]) {
         self.put_as(kind, elements, false);
     }
 
     #[inline]
-    pub fn put_as(&mut self, kind: Kind, elements: &[crate::Element<'_>], is_outgrown: bool) {
+    pub fn put_as(&mut self, kind: Kind, elements: &[Element<'_>], is_outgrown: bool) {
         let len = Run::EMPTY_PAYLOAD.len() + super::run::encoded_len(elements);
         self.0.put_payload_with(kind, len, |payload| {
             payload[..2].copy_from_slice(&Run::header(elements.len(), is_outgrown));
             super::run::encode(&mut payload[2..], 0, elements.iter().copied(), 0);
         });
+    }
+
+    /// Gives a missing key all these entries in one step, if they are few and distinct. Says whether it did.
+    #[inline]
+    pub fn create<const ARITY: usize>(
+        &mut self,
+        kind: Kind,
+        args: &[&[u8]],
+        (max_len, max_element_bytes): (usize, usize),
+    ) -> bool {
+        let len = args.len() / ARITY;
+        if self.0.value().is_some() || len < 2 || !PackedLimits::packs_anyway(len, 0) {
+            return false;
+        }
+        let elements: SmallVec<[Element<'_>; 16]> = args.iter().map(|&arg| arg.into()).collect();
+        let is_repeated =
+            |at: usize| (0..at).any(|before| same_bytes(args[before * ARITY], args[at * ARITY]));
+        let is_outgrown = len > max_len || args.iter().any(|arg| arg.len() > max_element_bytes);
+        let creates =
+            !(1..len).any(is_repeated) && PackedLimits::packs_anyway(len, super::run::encoded_len(&elements));
+        if creates {
+            self.put_as(kind, &elements, is_outgrown);
+            (1..len).for_each(|_| self.0.count_write());
+        }
+        creates
     }
 
     /// Records, after a change, that the run is past the configured limits.

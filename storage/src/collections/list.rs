@@ -18,8 +18,9 @@ pub(crate) struct ListShape;
 impl Shape for ListShape {
     type Key = ();
     const ARITY: usize = 1;
-    /// With its reference count, a page just fills 8 KB.
-    const PAGE_BYTES: usize = 8192 - size_of::<usize>();
+    /// With its reference count, a page just fills 4 KB.
+    const PAGE_BYTES: usize = 4096 - size_of::<usize>();
+    const FEW_ENTRIES: usize = 4;
 
     fn key(_: Run<'_>) {}
 }

@@ -5,15 +5,20 @@ use std::ops::Range;
 use triomphe::{Arc, UniqueArc};
 
 use super::run::{Run, RunMut};
-use crate::memory::{allocation_bytes, give_way, note_unshared, prefetch_bytes, roomy_len, snug_len};
+use crate::memory::{
+    allocation_bytes, give_way, note_unshared, prefetch, prefetch_bytes, roomy_len, snug_len,
+};
 
 const REFERENCE_COUNT_BYTES: usize = size_of::<usize>();
+const START_BITS: u32 = 13;
+const MAX_START: usize = (1 << START_BITS) - 1;
 
 #[derive(Clone, Default)]
 pub struct Page {
     /// With a little room to grow.
     bytes: Option<Arc<[u8]>>,
-    /// The bytes in use, above 16 bits for the number of elements.
+    /// From the top: how many bytes are in use, where they start, and 16 bits for the number of elements. An edit
+    /// moves the bytes on its shorter side, so that either end of a page is quick to change.
     sizes: u64,
 }
 
@@ -47,7 +52,18 @@ impl Page {
 
     #[inline(always)]
     pub fn used_bytes(&self) -> usize {
-        (self.sizes >> 16) as usize
+        (self.sizes >> (16 + START_BITS)) as usize
+    }
+
+    #[inline(always)]
+    fn start(&self) -> usize {
+        (self.sizes >> 16) as usize & MAX_START
+    }
+
+    #[inline(always)]
+    fn set_sizes(&mut self, start: usize, used_bytes: usize, count: usize) {
+        let count = u16::try_from(count).expect("a page is small");
+        self.sizes = ((used_bytes as u64) << START_BITS | start as u64) << 16 | u64::from(count);
     }
 
     #[inline]
@@ -66,6 +82,7 @@ impl Page {
         bytes[..self.used_bytes()].copy_from_slice(self.used());
         self.note_if_shared();
         self.bytes = Some(bytes.shareable());
+        self.set_sizes(0, self.used_bytes(), self.len());
     }
 
     /// For a page whose bytes are about to be let go of.
@@ -78,12 +95,21 @@ impl Page {
 
     #[inline(always)]
     fn used(&self) -> &[u8] {
-        self.bytes.as_ref().map_or(&[0], |bytes| &bytes[..self.used_bytes()])
+        self.bytes.as_ref().map_or(&[0], |bytes| &bytes[self.start()..][..self.used_bytes()])
     }
 
     #[inline(always)]
     pub fn prefetch(&self) {
         prefetch_bytes(self.used());
+    }
+
+    /// Fetches what an edit at either end needs.
+    #[inline]
+    pub fn prefetch_ends(&self) {
+        let (used, reach) = (self.used(), self.used().len().min(256));
+        prefetch(self.bytes.as_ref().map_or(std::ptr::null(), Arc::heap_ptr));
+        prefetch_bytes(&used[..reach]);
+        prefetch_bytes(&used[used.len() - reach..]);
     }
 }
 
@@ -106,24 +132,38 @@ impl RunMut for Page {
             *self = Self::default();
             return;
         }
-        let (old_len, added) = (self.used().len(), removed.start..removed.start + len);
-        let new_len = old_len - removed.len() + len;
+        let (old_start, old_len) = (self.start(), self.used().len());
+        let (new_len, is_near_head) = (old_len - removed.len() + len, removed.start < old_len - removed.end);
+        // Room is wanted on the side of this edit.
+        let fresh_start =
+            |capacity: usize| if is_near_head { (capacity - new_len).min(MAX_START) } else { 0 };
         let suits = |bytes: &&mut [u8]| (old_len.min(bytes.len() * 5 / 8)..=bytes.len()).contains(&new_len);
+        let start;
         if let Some(bytes) = self.bytes.as_mut().and_then(Arc::get_mut).filter(suits) {
-            if new_len != old_len {
-                bytes.copy_within(removed.end..old_len, added.end);
+            let keeping_tail = (old_start + old_len).checked_sub(new_len).filter(|&start| start <= MAX_START);
+            let keeping_head = (old_start + new_len <= bytes.len()).then_some(old_start);
+            start = if is_near_head { keeping_tail } else { keeping_head }
+                .unwrap_or_else(|| fresh_start(bytes.len()));
+            let head = (old_start..old_start + removed.start, start);
+            let tail = (old_start + removed.end..old_start + old_len, start + removed.start + len);
+            for (from, to) in if start <= old_start { [head, tail] } else { [tail, head] } {
+                if from.start != to && !from.is_empty() {
+                    bytes.copy_within(from, to);
+                }
             }
-            fill(&mut bytes[added]);
+            fill(&mut bytes[start + removed.start..][..len]);
         } else {
             self.note_if_shared();
             // Many pages are written only once.
             let fitted_len = if self.bytes.is_some() { roomy_len } else { snug_len };
             let mut bytes = zeroed(fitted_len(new_len + REFERENCE_COUNT_BYTES));
-            bytes[..added.start].copy_from_slice(&self.used()[..removed.start]);
-            bytes[added.end..new_len].copy_from_slice(&self.used()[removed.end..]);
-            fill(&mut bytes[added]);
+            start = fresh_start(bytes.len());
+            let (head, rest) = bytes[start..start + new_len].split_at_mut(removed.start);
+            head.copy_from_slice(&self.used()[..removed.start]);
+            rest[len..].copy_from_slice(&self.used()[removed.end..]);
+            fill(&mut rest[..len]);
             self.bytes = Some(bytes.shareable());
         }
-        self.sizes = (new_len as u64) << 16 | u64::from(u16::try_from(count).expect("a page is small"));
+        self.set_sizes(start, new_len, count);
     }
 }

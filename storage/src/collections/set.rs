@@ -4,7 +4,7 @@ use super::holder::{Draft, Hold, Holder, Packed};
 use super::int_set::IntSet;
 use super::run::{Run, RunMut, encoded_len};
 use super::table::Table;
-use crate::element::{Element, int_width, write_int};
+use crate::element::{Element, int_width, parse_int, write_int};
 use crate::heap::Object;
 use crate::item::OwnedItem;
 use crate::layout::Kind;
@@ -153,6 +153,14 @@ impl<H: Holder> SetMut<H> {
         if count > limit {
             self.make_large(count);
         }
+    }
+
+    /// A quick way to give a missing key a few members. False if it does not apply.
+    #[inline]
+    pub fn create(&mut self, members: &[&[u8]]) -> bool {
+        let &PackedLimits { set_entries, set_value_bytes, .. } = self.0.limits();
+        members.first().is_some_and(|first| parse_int(first).is_none())
+            && Packed(&mut self.0).create::<1>(Kind::Set, members, (set_entries, set_value_bytes))
     }
 
     fn make_large(&mut self, capacity: usize) {

@@ -191,6 +191,19 @@ impl<S: Shape> Tree<S> {
         }
     }
 
+    /// Fetches the first and the last page. Each of the two steps needs the one before to have landed.
+    #[inline]
+    pub fn prefetch_ends(&self, second_step: bool) {
+        for child in self.children().into_iter().flat_map(|all| [&all[0], &all[all.len() - 1]]).chain([self])
+        {
+            match &child.body {
+                _ if !second_step => prefetch(child),
+                Body::Leaf(page) => page.prefetch_ends(),
+                Body::Branch(_) => {}
+            }
+        }
+    }
+
     /// `None` for a leaf.
     #[inline]
     pub fn children(&self) -> Option<&[Self]> {

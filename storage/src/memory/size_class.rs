@@ -1,14 +1,13 @@
 //! The slab's chunk sizes.
 //!
 //! Up to 128 bytes every size has a class, so small items waste nothing to rounding. Above that,
-//! classes are about 1/64 apart. Those up to 2 KB are stretched to use the rest of a frame.
+//! classes are about 1/64 apart, and each is stretched to use the rest of a frame, if that is no long way.
+
+use super::snug_len;
 
 pub const PAGE_BYTES: usize = 64 * 1024;
 pub const MIN_CHUNK_BYTES: usize = 16;
 pub const MAX_CHUNK_BYTES: usize = PAGE_BYTES / 4;
-
-/// A larger chunk would leave too much of a frame unused.
-const MAX_FRAMED_CHUNK_BYTES: usize = 2048;
 
 /// A class with this much in use has full pages, of which the one being filled is a small part.
 const FULL_PAGES_FROM_BYTES: usize = 16 * PAGE_BYTES;
@@ -18,10 +17,11 @@ pub const PAGE_OVERHEAD_BYTES: usize = 64;
 
 const fn next_chunk_bytes(chunk_bytes: usize) -> usize {
     let wanted = chunk_bytes + if chunk_bytes < 128 { 1 } else { chunk_bytes / 64 };
-    match wanted {
-        ..=MAX_FRAMED_CHUNK_BYTES => PAGE_BYTES / (PAGE_BYTES / wanted),
-        MAX_CHUNK_BYTES.. => MAX_CHUNK_BYTES,
-        _ => wanted,
+    let stretched = PAGE_BYTES / (PAGE_BYTES / wanted);
+    if stretched - chunk_bytes <= chunk_bytes / 25 + 1 && stretched <= MAX_CHUNK_BYTES {
+        stretched
+    } else {
+        wanted
     }
 }
 
@@ -56,6 +56,16 @@ impl SizeClass {
         CLASSES[len]
     }
 
+    /// The class that stands in for this one and its neighbours, while a slab has few items of many sizes.
+    #[inline]
+    pub fn coarse(self) -> Self {
+        let mut class = self;
+        while class.id % 4 != 0 && class.chunk_bytes < 1024 {
+            class = Self::holding(usize::from(class.chunk_bytes) + 1);
+        }
+        class
+    }
+
     /// In the order of their ids.
     pub fn all() -> impl Iterator<Item = Self> {
         std::iter::successors(Some(CLASSES[0]), |class| {
@@ -71,7 +81,7 @@ impl SizeClass {
 
     /// Whether a full page stands in a frame.
     pub fn is_framed(self) -> bool {
-        usize::from(self.chunk_bytes) <= MAX_FRAMED_CHUNK_BYTES
+        PAGE_BYTES % usize::from(self.chunk_bytes) < PAGE_BYTES / 64
     }
 
     /// The chunks of the next page, for a class that has so many. Short of a full page, the size balances the
@@ -81,8 +91,9 @@ impl SizeClass {
         if bytes >= FULL_PAGES_FROM_BYTES {
             return self.chunks_per_page();
         }
-        ((2 * PAGE_OVERHEAD_BYTES * bytes).isqrt().max(bytes / 32) / usize::from(self.chunk_bytes)).max(1)
-            as u16
+        let (wanted, chunk_bytes) =
+            ((2 * PAGE_OVERHEAD_BYTES * bytes).isqrt().max(bytes / 32), self.chunk_bytes.into());
+        (snug_len(wanted.max(chunk_bytes)) / chunk_bytes) as u16
     }
 }
 
@@ -96,7 +107,7 @@ mod tests {
             let waste = usize::from(SizeClass::holding(len).chunk_bytes) - len;
             let allowed = match len {
                 ..=128 => 0,
-                _ => len / 31,
+                _ => len / 25,
             };
             assert!(waste <= allowed, "{len} wastes {waste}");
         }

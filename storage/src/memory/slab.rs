@@ -20,6 +20,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::region::{poison, unpoison};
 use super::region_vec::RegionVec;
 use super::size_class::{MIN_CHUNK_BYTES, PAGE_BYTES, PAGE_OVERHEAD_BYTES, SizeClass};
@@ -31,6 +33,10 @@ const NO_FRAME: u32 = u32::MAX;
 
 /// The position of a page that is being emptied.
 const CLOSED: u32 = u32::MAX;
+
+/// With more classes than this in use, a new item goes to a coarse class until that has so many bytes.
+const FEW_CLASSES: usize = 16;
+const MAX_COARSE_BYTES: usize = 128 * 1024;
 
 /// Names a chunk for as long as it is allocated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -76,7 +82,7 @@ impl Chunk {
     /// Whether an item of `len` bytes may stay in this chunk. One that wavers a little is not moved each time.
     #[inline(always)]
     pub fn suits(self, len: usize) -> bool {
-        len <= self.len() && (self.len() - len <= self.len() / 16 || self.len() == MIN_CHUNK_BYTES)
+        len <= self.len() && (self.len() - len <= self.len() / 16 + 2 || self.len() == MIN_CHUNK_BYTES)
     }
 }
 
@@ -100,7 +106,7 @@ struct PageUse {
 #[derive(Clone, Default)]
 struct ClassUse {
     /// Pages with room. The last is the one being filled.
-    open_pages: Vec<u32>,
+    open_pages: SmallVec<[u32; 4]>,
     chunks: usize,
     pages: u32,
     /// Free chunks, less those that a page still being filled would have anyway. Compaction can return these.
@@ -119,7 +125,7 @@ impl ClassUse {
 
     /// The page being filled is taken to be half empty, so that freeing an item always lowers the total.
     fn overhead_bytes(&self, size: SizeClass) -> usize {
-        self.pages as usize * PAGE_OVERHEAD_BYTES
+        (self.pages as usize + usize::from(self.pages > 0)) * PAGE_OVERHEAD_BYTES
             + usize::from(self.tolerated_chunks) * usize::from(size.chunk_bytes) / 2
     }
 }
@@ -135,7 +141,9 @@ pub struct Slab {
     /// The bytes of each page that has no frame.
     loose: Vec<Box<[u8]>>,
     free_pages: Vec<u32>,
-    classes: Vec<ClassUse>,
+    /// `None` for a class without pages.
+    classes: Vec<Option<Box<ClassUse>>>,
+    classes_in_use: usize,
     framed_pages: usize,
     spare_bytes: usize,
     overhead_bytes: usize,
@@ -160,6 +168,12 @@ pub struct ClassSummary {
     pub used_chunks: usize,
 }
 
+/// For a class that has a page.
+#[inline(always)]
+fn class_mut(classes: &mut [Option<Box<ClassUse>>], size: SizeClass) -> &mut ClassUse {
+    classes[usize::from(size.id)].as_mut().expect("the class has a page")
+}
+
 impl ClassSummary {
     pub(crate) fn id_for(chunk_bytes: usize) -> usize {
         usize::from(SizeClass::holding(chunk_bytes).id) + 1
@@ -169,16 +183,23 @@ impl ClassSummary {
 impl Slab {
     /// The classes that have pages.
     pub fn classes(&self) -> impl Iterator<Item = ClassSummary> {
-        SizeClass::all().zip(&self.classes).filter(|(_, class)| class.pages > 0).map(|(size, class)| {
-            ClassSummary {
-                id: ClassSummary::id_for(size.chunk_bytes.into()),
-                chunk_bytes: size.chunk_bytes.into(),
-                chunks_per_page: size.chunks_per_page().into(),
-                pages: class.pages as usize,
-                chunks: class.chunks,
-                used_chunks: class.chunks - class.free_chunks(),
-            }
+        self.classes_in_use().map(|(size, class)| ClassSummary {
+            id: ClassSummary::id_for(size.chunk_bytes.into()),
+            chunk_bytes: size.chunk_bytes.into(),
+            chunks_per_page: size.chunks_per_page().into(),
+            pages: class.pages as usize,
+            chunks: class.chunks,
+            used_chunks: class.chunks - class.free_chunks(),
         })
+    }
+
+    fn classes_in_use(&self) -> impl Iterator<Item = (SizeClass, &ClassUse)> {
+        SizeClass::all().zip(&self.classes).filter_map(|(size, class)| Some((size, class.as_deref()?)))
+    }
+
+    #[inline(always)]
+    fn class(&self, size: SizeClass) -> Option<&ClassUse> {
+        self.classes.get(usize::from(size.id))?.as_deref()
     }
 
     /// What the slab needs beside its chunks, and compaction cannot return.
@@ -256,14 +277,26 @@ impl Slab {
         to[at..at + source.len()].copy_from_slice(&from[source]);
     }
 
+    /// Another chunk of the same size, for an item that is moving.
+    pub fn allocate_like(&mut self, chunk: Chunk) -> Chunk {
+        let size = SizeClass::holding(chunk.len());
+        let open_page = self.class(size).and_then(|class| class.open_pages.last());
+        let page = open_page.map(|&page| page as usize).unwrap_or_else(|| self.add_page(size));
+        self.take_chunk(page)
+    }
+
     /// A chunk of at least `len` bytes, with unspecified contents.
     #[inline]
     pub fn allocate(&mut self, len: usize) -> Chunk {
-        let size = SizeClass::holding(len);
-        let page = match self.classes.get(usize::from(size.id)).and_then(|class| class.open_pages.last()) {
-            Some(&page) => page as usize,
-            None => self.add_page(size),
-        };
+        let open_page = |size| Some(*self.class(size)?.open_pages.last()? as usize);
+        let page =
+            open_page(SizeClass::holding(len)).unwrap_or_else(|| self.find_room(SizeClass::holding(len)));
+        self.take_chunk(page)
+    }
+
+    #[inline(always)]
+    fn take_chunk(&mut self, page: usize) -> Chunk {
+        let size = self.places[page].class;
         let PageUse { first_free, first_fresh, .. } = self.uses[page];
         let chunk = self.locate(Handle::new(page, first_free.min(first_fresh)));
         if first_free == NO_SLOT {
@@ -276,7 +309,7 @@ impl Slab {
         self.live_bytes += chunk.len();
         self.uses[page].live += 1;
 
-        let class = &mut self.classes[usize::from(size.id)];
+        let class = class_mut(&mut self.classes, size);
         if self.uses[page].live == self.uses[page].capacity {
             class.open_pages.pop();
         }
@@ -294,7 +327,7 @@ impl Slab {
         self.live_bytes -= chunk.len();
 
         let usage = &mut self.uses[page];
-        let class = &mut self.classes[usize::from(self.places[page].class.id)];
+        let class = class_mut(&mut self.classes, self.places[page].class);
         if usage.live == usage.capacity {
             usage.open_position = class.open_pages.len() as u32;
             class.open_pages.push(page as u32);
@@ -310,14 +343,27 @@ impl Slab {
         }
     }
 
-    #[cold]
+    /// A page for a class that has no room of its own.
+    #[inline(never)]
+    fn find_room(&mut self, size: SizeClass) -> usize {
+        let coarse = size.coarse();
+        let is_small = |class: &ClassUse| class.chunks * usize::from(coarse.chunk_bytes) < MAX_COARSE_BYTES;
+        if self.classes_in_use <= FEW_CLASSES || !self.class(coarse).is_none_or(is_small) {
+            return self.add_page(size);
+        }
+        let open_page = self.class(coarse).and_then(|class| class.open_pages.last());
+        open_page.map(|&page| page as usize).unwrap_or_else(|| self.add_page(coarse))
+    }
+
     fn add_page(&mut self, size: SizeClass) -> usize {
         let id = usize::from(size.id);
         if id >= self.classes.len() {
             self.classes.reserve_exact((id + 1).next_multiple_of(16) - self.classes.len());
-            self.classes.resize(id + 1, ClassUse::default());
+            self.classes.resize(id + 1, None);
         }
-        let capacity = size.next_page_chunks(self.classes[id].chunks - self.classes[id].free_chunks());
+        self.classes_in_use += usize::from(self.classes[id].is_none());
+        let class = self.classes[id].get_or_insert_default();
+        let capacity = size.next_page_chunks(class.chunks - class.free_chunks());
         let page = self.free_pages.pop().map_or(self.places.len(), |page| page as usize);
         if page == self.places.len() {
             assert!(page < 1 << (Handle::BITS - SLOT_BITS), "a database's slab is limited to 256 GB");
@@ -333,7 +379,7 @@ impl Slab {
         };
         self.places[page] = PagePlace { frame, class: size };
         self.uses[page] = PageUse { capacity, first_free: NO_SLOT, ..PageUse::default() };
-        self.classes[id].open_pages.push(page as u32);
+        class_mut(&mut self.classes, size).open_pages.push(page as u32);
         self.count_page(size, 1, capacity);
         page
     }
@@ -351,7 +397,7 @@ impl Slab {
 
     /// Adds an empty page to the figures, or with a `sign` of -1 takes it out of them.
     fn count_page(&mut self, size: SizeClass, sign: i32, capacity: u16) {
-        let (class, added) = (&mut self.classes[usize::from(size.id)], sign as isize * capacity as isize);
+        let (class, added) = (class_mut(&mut self.classes, size), sign as isize * capacity as isize);
         self.spare_bytes -= class.spare_bytes(size);
         self.overhead_bytes -= class.overhead_bytes(size);
         let free_chunks = class.free_chunks() as isize + added;
@@ -360,7 +406,12 @@ impl Slab {
         class.tolerated_chunks = size.next_page_chunks(class.chunks) - 1;
         class.spare_chunks = free_chunks - class.tolerated_chunks as isize;
         self.spare_bytes += class.spare_bytes(size);
-        self.overhead_bytes += class.overhead_bytes(size);
+        if class.pages == 0 {
+            self.classes[usize::from(size.id)] = None;
+            self.classes_in_use -= 1;
+        } else {
+            self.overhead_bytes += class.overhead_bytes(size);
+        }
     }
 
     fn take_free_frame(&mut self, below: usize) -> Option<usize> {
@@ -371,7 +422,7 @@ impl Slab {
     fn close(&mut self, page: usize) {
         let position = std::mem::replace(&mut self.uses[page].open_position, CLOSED);
         if position != CLOSED {
-            let open_pages = &mut self.classes[usize::from(self.places[page].class.id)].open_pages;
+            let open_pages = &mut class_mut(&mut self.classes, self.places[page].class).open_pages;
             open_pages.swap_remove(position as usize);
             if let Some(&moved) = open_pages.get(position as usize) {
                 self.uses[moved as usize].open_position = position;
@@ -401,7 +452,7 @@ impl Slab {
     /// The pages in use, those with the largest chunks first. Each size that is reached costs a pass over
     /// the page table.
     pub fn pages_by_chunk_size(&self) -> impl Iterator<Item = usize> {
-        let classes = (0..self.classes.len()).rev().filter(|&id| self.classes[id].pages > 0);
+        let classes = (0..self.classes.len()).rev().filter(|&id| self.classes[id].is_some());
         classes.flat_map(move |id| {
             (0..self.places.len()).filter(move |&page| usize::from(self.places[page].class.id) == id)
         })
@@ -423,7 +474,7 @@ impl Slab {
     /// each of its chunks, which frees it. A page that this adds is too small to leave any chunks spare.
     pub fn page_to_empty(&mut self, rng: &mut fastrand::Rng) -> Option<usize> {
         const TRIES: usize = 16;
-        let classes = SizeClass::all().zip(&self.classes).filter(|(_, class)| class.spare_chunks > 0);
+        let classes = self.classes_in_use().filter(|(_, class)| class.spare_chunks > 0);
         let open = &classes.max_by_key(|&(size, class)| class.spare_bytes(size))?.1.open_pages;
         let fullness =
             |&page: &usize| (u32::from(self.uses[page].live) << 16) / u32::from(self.uses[page].capacity);
@@ -473,7 +524,7 @@ mod tests {
         while let Some(page) = slab.page_to_empty(rng) {
             for (handle, _) in model.iter_mut().filter(|(handle, _)| handle.page() == page) {
                 let from = slab.locate(*handle);
-                let to = slab.allocate(from.len());
+                let to = slab.allocate_like(from);
                 slab.copy(from, 0..from.len(), to, 0);
                 slab.free(from);
                 *handle = to.handle;

@@ -78,6 +78,9 @@ type Editor<'a> = HashMut<Entry<'a>>;
 
 #[inline]
 fn insert_all(hash: &mut Editor<'_>, mut pairs: Pairs<'_>, expiry: Expiry) -> usize {
+    if expiry == Expiry::Never && hash.create(pairs.args()) {
+        return pairs.len();
+    }
     let mut added = 0;
     hash.expect(pairs.len());
     while let Some([field, value]) = pairs.next(|| hash.view()) {

@@ -5,9 +5,10 @@
 //! member whose fingerprint is taken stands whole too.
 //!
 //! A scan needs the way back, from a fingerprint to its member. The score leads to it, unless many members share
-//! that score. So one member in 64, picked by its hash, is an *anchor* and always stands whole, and a fingerprint
+//! that score. So one member in 64, picked by its hash, is an *anchor* and stands whole, and a fingerprint
 //! has a *label*: the hash of the nearest anchor before it with the same score, if there is one. The member is
-//! then among the few that follow that anchor, or the start of that score.
+//! then among the few that follow that anchor, or the start of that score. A long member is made an anchor
+//! only if it shares its score when it is given it.
 //!
 //! Both tables may still hold members that the tree has lost with a long range.
 
@@ -37,22 +38,20 @@ pub fn is_long(member: Element<'_>) -> bool {
 }
 
 #[inline(always)]
-fn is_anchor(hash: KeyHash) -> bool {
+fn may_be_anchor(hash: KeyHash) -> bool {
     hash.0 >> 26 == 0
 }
 
-/// `None` for a member that always stands whole.
+/// The fingerprint of a long member, and whether the member may be an anchor.
 #[inline(always)]
-fn fingerprint(member: Element<'_>) -> Option<Element<'static>> {
+fn fingerprint(member: Element<'_>) -> Option<(Element<'static>, bool)> {
     let (Element::Bytes(bytes), true) = (member, is_long(member)) else { return None };
     let hash = wide_hash(bytes);
-    (!is_anchor(KeyHash(hash as u32))).then_some(Element::Int(hash as i64 >> (64 - FINGERPRINT_BITS)))
+    Some((Element::Int(hash as i64 >> (64 - FINGERPRINT_BITS)), may_be_anchor(KeyHash(hash as u32))))
 }
 
-/// The members with this score from a rank on, up to the next anchor.
-fn stretch(order: &Order, rank: usize, score: f64) -> impl Iterator<Item = Element<'_>> {
+fn from_rank(order: &Order, rank: usize) -> impl Iterator<Item = (Element<'_>, f64)> {
     entries(Elements::of_tree(order, rank..order.len(), Direction::Forward), Direction::Forward)
-        .map_while(move |(member, other)| (other == score && !is_anchor(member.hash())).then_some(member))
 }
 
 #[derive(Clone, Default)]
@@ -81,18 +80,21 @@ impl Names {
             return names;
         }
         names.fingerprints = Some(Box::new(Table::with_capacity(long_len)));
-        let mut anchor = None;
-        for (member, score) in entries(elements(), Direction::Forward) {
-            let label = anchor.filter(|&(_, other)| other == score).map_or(NO_LABEL, |(label, _)| label);
-            match fingerprint(member) {
-                Some(fingerprint) if names.fingerprinted(fingerprint).is_none() => {
+        let (mut label, mut last_score) = (NO_LABEL, None);
+        for (member, score) in from_rank(order, 0) {
+            let follows_tie = last_score.replace(score) == Some(score);
+            label = if follows_tie { label } else { NO_LABEL };
+            let wanted = fingerprint(member).filter(|&(_, may_be_anchor)| !(may_be_anchor && follows_tie));
+            match wanted {
+                Some((fingerprint, _)) if names.fingerprinted(fingerprint).is_none() => {
                     names.put_fingerprint(fingerprint, score, label);
                 }
                 taken => {
                     names.has_had_collision |= taken.is_some();
                     names.whole.insert([member, StoredScore::new(score).element()]);
-                    let hash = member.hash();
-                    anchor = is_anchor(hash).then_some((Element::Int(hash.0.into()), score)).or(anchor);
+                    if may_be_anchor(member.hash()) {
+                        label = Element::Int(member.hash().0.into());
+                    }
                 }
             }
         }
@@ -109,7 +111,7 @@ impl Names {
     /// See [`Table::prefetch`].
     #[inline]
     pub fn prefetch(&self, member: Element<'_>, second_step: bool) {
-        match self.fingerprints.as_ref().and_then(|table| Some((table, fingerprint(member)?))) {
+        match self.fingerprints.as_ref().and_then(|table| Some((table, fingerprint(member)?.0))) {
             Some((table, fingerprint)) => table.prefetch(fingerprint.hash(), second_step),
             None => self.whole.prefetch(member.hash(), second_step),
         }
@@ -118,7 +120,20 @@ impl Names {
     /// The fingerprint under which a member would be, unless it stands whole.
     #[inline(always)]
     fn alias(&self, member: Element<'_>) -> Option<Element<'static>> {
-        fingerprint(member).filter(|_| !self.has_had_collision || self.whole.get(member).is_none())
+        let (fingerprint, may_be_anchor) = fingerprint(member)?;
+        (!(may_be_anchor || self.has_had_collision) || self.whole.get(member).is_none())
+            .then_some(fingerprint)
+    }
+
+    #[inline]
+    fn is_anchor(&self, member: Element<'_>) -> bool {
+        may_be_anchor(member.hash()) && self.alias(member).is_none()
+    }
+
+    /// The members with this score from a rank on, up to the next anchor.
+    fn stretch<'a>(&self, order: &'a Order, rank: usize, score: f64) -> impl Iterator<Item = Element<'a>> {
+        from_rank(order, rank)
+            .map_while(move |(member, other)| (other == score && !self.is_anchor(member)).then_some(member))
     }
 
     #[inline]
@@ -160,12 +175,17 @@ impl Names {
         let rank_after = || order.count_before(&after_entry(member, score));
         if let Some(fingerprint) = self.alias(member) {
             let held = is_new.then(|| self.fingerprinted(fingerprint)).flatten();
-            if held.is_none_or(|entry| self.owner(order, entry, Some(member)).is_none()) {
+            let precedes_tie =
+                || from_rank(order, rank_after()).next().is_some_and(|(_, next)| next == score);
+            if held.is_some_and(|entry| self.owner(order, entry, Some(member)).is_some()) {
+                self.has_had_collision = true;
+            } else if may_be_anchor(member.hash()) && (follows_tie || precedes_tie()) {
+                self.remove_fingerprint(fingerprint);
+            } else {
                 let label =
                     if follows_tie { self.label_at(order, rank_after() - 1, score) } else { NO_LABEL };
                 return self.put_fingerprint(fingerprint, score, label);
             }
-            self.has_had_collision = true;
         }
         self.whole.insert([member, StoredScore::new(score).element()]);
         if self.labels_depend_on(member) {
@@ -198,7 +218,7 @@ impl Names {
     /// Whether [`Self::relabel`] must follow when the tree loses this member.
     #[inline]
     pub fn labels_depend_on(&self, member: Element<'_>) -> bool {
-        self.fingerprints.is_some() && is_anchor(member.hash())
+        self.fingerprints.is_some() && self.is_anchor(member)
     }
 
     /// The label for a member with this score at this rank. The labels before it must be right.
@@ -210,7 +230,9 @@ impl Names {
                     Element::Int(hash) => Some(Some(hash)),
                     Element::Bytes(_) => Some(None),
                 },
-                None => Some(member.hash()).filter(|&hash| is_anchor(hash)).map(|hash| Some(hash.0.into())),
+                None => {
+                    Some(member.hash()).filter(|&hash| may_be_anchor(hash)).map(|hash| Some(hash.0.into()))
+                }
             }
         });
         hash.flatten().map_or(NO_LABEL, Element::Int)
@@ -218,14 +240,13 @@ impl Names {
 
     /// Corrects the labels from a rank on, after an anchor has come or gone just before it.
     pub fn relabel(&mut self, order: &Order, rank: usize) {
-        let mut rest =
-            entries(Elements::of_tree(order, rank..order.len(), Direction::Forward), Direction::Forward);
-        let Some((_, score)) = rest.next().filter(|_| self.fingerprints.is_some()) else { return };
+        let Some((_, score)) = from_rank(order, rank).next().filter(|_| self.fingerprints.is_some()) else {
+            return;
+        };
         let label = self.label_at(order, rank, score);
-        for member in stretch(order, rank, score) {
-            if let (Some(fingerprint), Some(table)) = (self.alias(member), &mut self.fingerprints) {
-                table.set_last(fingerprint, label);
-            }
+        let stale = Vec::from_iter(self.stretch(order, rank, score).filter_map(|member| self.alias(member)));
+        if let Some(table) = &mut self.fingerprints {
+            stale.into_iter().for_each(|fingerprint| table.set_last(fingerprint, label));
         }
     }
 
@@ -240,14 +261,14 @@ impl Names {
         let is_owner =
             |&member: &Element<'_>| self.alias(member) == Some(fingerprint) && Some(member) != except;
         let Element::Int(hash) = label else {
-            return stretch(order, order.count_before(&before_score(score)), score).find(is_owner);
+            return self.stretch(order, order.count_before(&before_score(score)), score).find(is_owner);
         };
         let hash = KeyHash(hash as u32);
         let mut anchors = self.whole.entries_near(hash).map(Run::pair);
         anchors.find_map(|(anchor, other)| {
             let is_labelled = score_of(other) == score && anchor.hash() == hash;
             let rank = is_labelled.then(|| order.count_before(&after_entry(anchor, score)))?;
-            stretch(order, rank, score).find(is_owner)
+            self.stretch(order, rank, score).find(is_owner)
         })
     }
 

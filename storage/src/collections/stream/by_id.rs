@@ -39,9 +39,13 @@ impl StreamId {
         Self { ms: entry[0].number() as u64, sequence: entry[1].number() as u64 }
     }
 
+    /// Most sequence numbers are zero, which an empty string stands for in a byte less.
     #[inline(always)]
     pub(super) fn elements(self) -> [Element<'static>; 2] {
-        [Element::Int(self.ms as i64), Element::Int(self.sequence as i64)]
+        [
+            Element::Int(self.ms as i64),
+            if self.sequence == 0 { Element::Bytes(b"") } else { Element::Int(self.sequence as i64) },
+        ]
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! An entry is three elements: its time since the stream's base, its sequence number, and a body. Field
 //! names are kept once for each layout that the stream has seen, so a body is one byte that picks the
-//! layout and a run of values.
+//! layout and a run of values. A lone value needs no run, and a lone integer in the first layout no byte either.
 
 mod by_id;
 mod group;
@@ -47,6 +47,8 @@ pub struct Entries {
 pub struct Fields<'a> {
     names: Option<Run<'a>>,
     rest: Run<'a>,
+    /// In place of `rest`.
+    lone_value: Option<Element<'a>>,
 }
 
 impl<'a> Iterator for Fields<'a> {
@@ -54,7 +56,10 @@ impl<'a> Iterator for Fields<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        Some((self.names.as_mut().unwrap_or(&mut self.rest).next()?, self.rest.next()?))
+        Some((
+            self.names.as_mut().unwrap_or(&mut self.rest).next()?,
+            self.lone_value.or_else(|| self.rest.next())?,
+        ))
     }
 
     #[inline]
@@ -104,15 +109,18 @@ impl Entries {
 
     #[inline]
     fn read<'a>(&'a self, stored: [Element<'a>; 3]) -> (StreamId, Fields<'a>) {
+        let lone =
+            |names, value| Fields { names: Some(names), rest: Run::default(), lone_value: Some(value) };
         let fields = match stored[2] {
             Element::Bytes([OWN_NAMES, a, b, c, d, run @ ..]) => {
-                Fields { names: None, rest: Run::new(run, u32::from_le_bytes([*a, *b, *c, *d]) as usize) }
+                let rest = Run::new(run, u32::from_le_bytes([*a, *b, *c, *d]) as usize);
+                Fields { names: None, rest, lone_value: None }
             }
-            Element::Bytes([layout, run @ ..]) => {
-                let names = self.layouts[usize::from(*layout)].run();
-                Fields { names: Some(names), rest: Run::new(run, names.len()) }
-            }
-            _ => unreachable!("a body is bytes"),
+            Element::Bytes([layout, values @ ..]) => match self.layouts[usize::from(*layout)].run() {
+                names if names.len() == 1 => lone(names, values.into()),
+                names => Fields { names: Some(names), rest: Run::new(values, names.len()), lone_value: None },
+            },
+            integer => lone(self.layouts[0].run(), integer),
         };
         (self.full_id(StreamId::of(&stored)), fields)
     }
@@ -154,17 +162,22 @@ impl Entries {
         if self.is_empty() {
             self.base_ms = id.ms;
         }
-        let mut body = SmallVec::<[u8; 256]>::new();
-        let values: SmallVec<[_; 16]> = fields.iter().copied().skip(1).step_by(2).collect();
-        let layout = self.layout_of(fields);
-        body.push(layout.unwrap_or(OWN_NAMES));
-        if layout.is_none() {
-            body.extend_from_slice(&(fields.len() as u32).to_le_bytes());
+        let (layout, [ms, sequence]) =
+            (self.layout_of(fields), self.stored_id(id).expect("ids only rise").elements());
+        let mut body = SmallVec::<[u8; 512]>::from_elem(layout.unwrap_or(OWN_NAMES), 1);
+        match (layout, fields) {
+            (Some(0), &[_, integer @ Element::Int(_)]) => return self.tree.put([ms, sequence, integer]),
+            (Some(_), [_, value]) => body.extend_from_slice(&value.text()),
+            _ => {
+                let values: SmallVec<[_; 16]> = fields.iter().copied().skip(1).step_by(2).collect();
+                if layout.is_none() {
+                    body.extend_from_slice(&(fields.len() as u32).to_le_bytes());
+                }
+                let (elements, start) = (if layout.is_some() { &values } else { fields }, body.len());
+                body.resize(start + encoded_len(elements) + 1, 0);
+                encode(&mut body[start..], 0, elements.iter().copied(), 0);
+            }
         }
-        let (elements, start) = (if layout.is_some() { &values } else { fields }, body.len());
-        body.resize(start + encoded_len(elements) + 1, 0);
-        encode(&mut body[start..], 0, elements.iter().copied(), 0);
-        let [ms, sequence] = self.stored_id(id).expect("ids only rise").elements();
         self.tree.put([ms, sequence, Element::Bytes(&body)]);
     }
 
@@ -179,7 +192,9 @@ impl Entries {
             let mut layout = Page::default();
             layout.replace(layout.run().span(), &names);
             self.layout_bytes += layout.memory_bytes() + size_of::<Page>();
-            Arc::make_mut(&mut self.layouts).push(layout);
+            let layouts = Arc::make_mut(&mut self.layouts);
+            layouts.reserve_exact(1);
+            layouts.push(layout);
             self.layouts.len() as u8 - 1
         })
     }

@@ -17,8 +17,8 @@ const MAX_CLASS_BYTES: usize = 768;
 const MAX_FITTED_BYTES: usize = 1 << 20;
 
 /// Free pages that are kept for reuse: this many bytes, or one part in so many of those in use.
-const MIN_SPARE_BYTES: usize = 1 << 20;
-const SPARE_PARTS: usize = 64;
+const MIN_SPARE_BYTES: usize = 256 << 10;
+const SPARE_PARTS: usize = 256;
 
 /// Most free pages are wanted again sooner than this.
 const PURGE_DELAY: Duration = Duration::from_millis(100);

@@ -27,6 +27,9 @@ const BIN_COUNT: usize = bin_of(ARENA_BYTES);
 /// The bin of a request's own size may hold only smaller blocks, so few of them are tried.
 const TRIES_IN_OWN_BIN: usize = 4;
 
+/// No request would fit a shorter block, so a request avoids leaving one behind.
+const USEFUL_BYTES: usize = super::MAX_CLASS_BYTES + 2 * ALIGN;
+
 const IS_FREE: u32 = 1;
 
 #[repr(C)]
@@ -241,16 +244,24 @@ impl Pool {
 
     #[inline]
     fn find(&self, len: usize) -> Option<Block> {
-        let own = bin_of(len);
         let in_own_bin =
-            std::iter::successors(self.bins[own], |block| block.free_header().links[IN_BIN].after);
-        in_own_bin.take(TRIES_IN_OWN_BIN).find(|block| block.len() >= len).or_else(|| {
-            let (mut word, mut mask) = ((own + 1) / 64, u64::MAX << ((own + 1) % 64));
-            while self.filled.get(word)? & mask == 0 {
-                (word, mask) = (word + 1, u64::MAX);
-            }
-            self.bins[word * 64 + (self.filled[word] & mask).trailing_zeros() as usize]
-        })
+            std::iter::successors(self.bins[bin_of(len)], |block| block.free_header().links[IN_BIN].after);
+        let leaves_no_sliver = |block: &Block| !(len / 32..USEFUL_BYTES).contains(&(block.len() - len));
+        let in_own_bin = in_own_bin.take(TRIES_IN_OWN_BIN).find(|block| block.len() >= len);
+        in_own_bin
+            .or_else(|| self.above(len).filter(leaves_no_sliver))
+            .or_else(|| self.above(len + USEFUL_BYTES))
+    }
+
+    /// A block of the lowest bin whose blocks are all longer than this.
+    #[inline]
+    fn above(&self, len: usize) -> Option<Block> {
+        let first = bin_of(len) + 1;
+        let (mut word, mut mask) = (first / 64, u64::MAX << (first % 64));
+        while self.filled.get(word)? & mask == 0 {
+            (word, mask) = (word + 1, u64::MAX);
+        }
+        self.bins[word * 64 + (self.filled[word] & mask).trailing_zeros() as usize]
     }
 
     #[cold]
