@@ -2,11 +2,13 @@
 
 use std::error::Error;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use slabline::config::{Config, Invocation, USAGE};
 use slabline::net::EventLoop;
 use slabline::process::{Pidfile, Supervisor, take_arguments};
 use slabline::{REDIS_VERSION, VERSION, logging, system};
+use slabline_persistence::disk::LocalDisk;
 
 fn main() -> ExitCode {
     match run() {
@@ -51,7 +53,7 @@ fn run_server(mut config: Config) -> Result<(), Box<dyn Error>> {
         config.maxclients = possible_clients;
     }
     let pidfile = config.pidfile.clone();
-    let event_loop = EventLoop::new(config)?;
+    let event_loop = EventLoop::new(config, Arc::new(LocalDisk))?;
     // Only with the port and the folder in hand, so that a second start leaves the first server's file alone.
     let _pidfile = pidfile.and_then(Pidfile::write);
     event_loop.run(supervisor)

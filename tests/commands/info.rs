@@ -145,3 +145,12 @@ fn memory_checks_its_options_and_reaches_the_allocator() {
     "#,
     );
 }
+
+#[test]
+fn subexpiry_counts_the_hashes_that_have_a_field_with_a_ttl() {
+    let mut conversation = Conversation::new();
+    conversation.play("HSET plain f v\n HSETEX one EX 100 FIELDS 2 f v g v\n HSETEX two EX 100 FIELDS 1 f v");
+    assert_fields(&mut conversation, "db0:keys=3,expires=0,avg_ttl=0,subexpiry=2");
+    conversation.play("HPERSIST two FIELDS 1 f");
+    assert_fields(&mut conversation, "db0:keys=3,expires=0,avg_ttl=0,subexpiry=1");
+}

@@ -143,3 +143,42 @@ fn lowering_maxmemory_evicts_without_further_writes() {
     client.ok(&format!("CONFIG SET maxmemory {}", LIMIT_BYTES / 2));
     wait_until("half the keys to go", || client.run("DBSIZE").int() as usize <= CAPACITY / 2);
 }
+
+#[test]
+fn members_trimmed_from_a_sorted_set_push_out_no_key_even_during_a_restart() {
+    let server = Server::start("--maxmemory 8mb --maxmemory-policy allkeys-lru --appendonly yes");
+    let mut client = server.connect();
+    write(&mut client, "kept", 0..CAPACITY / 2, "");
+    for rounds in (0..300).collect::<Vec<_>>().chunks(20) {
+        client.pipeline(rounds.iter().flat_map(|round| {
+            let members = (1000 * round..1000 * (round + 1)).map(|n| format!(" {n} member:{n}"));
+            [format!("ZADD window{}", String::from_iter(members)), "ZREMRANGEBYRANK window 0 -5001".into()]
+        }));
+    }
+    assert_eq!(client.stat("evicted_keys"), 0);
+    let server = server.restart();
+    let mut client = server.connect();
+    assert_eq!((count(&mut client, "kept"), client.stat("evicted_keys")), (CAPACITY / 2, 0));
+}
+
+#[test]
+fn resident_memory_stays_near_the_limit_over_any_number_of_databases() {
+    for databases in [1, 16, 2000] {
+        let server = Server::start(&format!(
+            "--maxmemory 16mb --maxmemory-policy allkeys-lru --databases {databases}"
+        ));
+        let (mut client, mut rng) = (server.connect(), fastrand::Rng::with_seed(1));
+        let empty_bytes = server.resident_bytes();
+        for batch in 0..2000 {
+            let select = format!("SELECT {}", rng.usize(..databases));
+            let mut value = || "x".repeat(2f64.powf(3.0 + 11.0 * rng.f64()) as usize);
+            client.pipeline(
+                [select].into_iter().chain((0..16).map(|n| format!("SET {batch}:{n} {}", value()))),
+            );
+        }
+        assert!(client.stat("evicted_keys") > 0);
+        wait_until("the memory to settle", || {
+            server.resident_bytes() < empty_bytes + 16 * MB * 11 / 10 + 12 * MB
+        });
+    }
+}

@@ -15,7 +15,7 @@ pub struct SimDisk(Arc<Shared>);
 
 struct Shared {
     state: Mutex<State>,
-    syncs_released: Condvar,
+    released: Condvar,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,6 +48,7 @@ struct State {
     capacity: Option<usize>,
     evicts_on_failed_sync: bool,
     holds_syncs: bool,
+    holds_writes: bool,
     /// Counts restarts, so that older handles go dead.
     run: u64,
 }
@@ -58,7 +59,7 @@ impl SimDisk {
         let entries = BTreeMap::from([(root.into(), Node::Folder)]);
         let rng = fastrand::Rng::with_seed(seed);
         let state = State { rng, durable_entries: entries.clone(), entries, ..State::default() };
-        Self(Arc::new(Shared { state: Mutex::new(state), syncs_released: Condvar::new() }))
+        Self(Arc::new(Shared { state: Mutex::new(state), released: Condvar::new() }))
     }
 
     pub fn shared(&self) -> Arc<dyn Disk> {
@@ -103,7 +104,13 @@ impl SimDisk {
     /// Makes syncs of files wait, as on a slow disk.
     pub fn hold_syncs(&self, hold: bool) {
         self.state().holds_syncs = hold;
-        self.0.syncs_released.notify_all();
+        self.0.released.notify_all();
+    }
+
+    /// Makes writes wait, as on a disk that has hung.
+    pub fn hold_writes(&self, hold: bool) {
+        self.state().holds_writes = hold;
+        self.0.released.notify_all();
     }
 
     /// As after `kill -9`: handles and locks are gone, and what is unsynced stays so.
@@ -335,6 +342,7 @@ impl File for SimFile {
     }
 
     fn write_at(&self, parts: &[IoSlice<'_>], offset: u64) -> io::Result<usize> {
+        self.disk.0.released.wait_while(&mut self.disk.state(), |state| state.holds_writes);
         let state = &mut *self.state()?;
         let mut bytes = parts.iter().map(|part| &**part).collect::<Vec<&[u8]>>().concat();
         // The operation just before a failure is a short write, as when a disk gives out midway.
@@ -370,7 +378,7 @@ impl File for SimFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.disk.0.syncs_released.wait_while(&mut self.disk.state(), |state| state.holds_syncs);
+        self.disk.0.released.wait_while(&mut self.disk.state(), |state| state.holds_syncs);
         let state = &mut *self.state()?;
         let outcome = state.count_operation();
         // A process that has crashed never makes the call, so its bytes stay dirty.

@@ -22,7 +22,7 @@ use mio::{Events, Interest, Poll, Token, Waker};
 pub use outgoing::socket_towards;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook_mio::v1_0::Signals;
-use slabline_persistence::disk::LocalDisk;
+use slabline_persistence::disk::Disk;
 use slabline_storage::Store;
 use socket2::Socket;
 use standby::{Lead, with_standby};
@@ -80,19 +80,15 @@ struct Network {
 
 impl EventLoop {
     /// Listens, and begins to load the data.
-    pub fn new(config: Config) -> Result<Self, Box<dyn Error>> {
+    pub fn new(config: Config, disk: Arc<dyn Disk>) -> Result<Self, Box<dyn Error>> {
         let poll = Poll::new()?;
         // A hang-up is ignored, and a file that reaches its size limit is an error like a full disk.
         let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGXFSZ])?;
         poll.registry().register(&mut signals, SIGNAL, Interest::READABLE)?;
         let waker = Arc::new(Waker::new(poll.registry(), HELPER_THREAD)?);
         let for_helpers = Arc::clone(&waker);
-        let (mut store, mut server) = Server::new(
-            config,
-            unix_time_us(),
-            Arc::new(LocalDisk),
-            Arc::new(move || _ = for_helpers.wake()),
-        );
+        let (mut store, mut server) =
+            Server::new(config, unix_time_us(), disk, Arc::new(move || _ = for_helpers.wake()));
         server.listeners = Some(Listeners::open(&server.config, poll.registry())?);
         let (connections, ready, held, group, spares) = Default::default();
         let events = Events::with_capacity(1024);

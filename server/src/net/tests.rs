@@ -1,10 +1,11 @@
-//! What takes a client on another machine, played by one on loopback.
+//! What takes a client on another machine, played by one on loopback, or a disk that hangs.
 
 use std::net::TcpListener;
 use std::thread;
 
+use slabline_persistence::disk::{LocalDisk, SimDisk};
 use slabline_test_support::tls::Authority;
-use slabline_test_support::{Client, Port};
+use slabline_test_support::{Client, Port, Reply, wait_until};
 
 use super::transport::Transport;
 use super::*;
@@ -23,7 +24,8 @@ fn protected_mode_refuses_a_tls_client_inside_tls_and_runs_nothing() {
     [&mut config.tls.cert_file, &mut config.tls.key_file, &mut config.tls.ca_cert_file]
         .into_iter()
         .for_each(|path| *path = Some(file.clone()));
-    let EventLoop { mut store, mut server, mut network, .. } = EventLoop::new(config).unwrap();
+    let EventLoop { mut store, mut server, mut network, .. } =
+        EventLoop::new(config, Arc::new(LocalDisk)).unwrap();
 
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (address, settings) = (listener.local_addr().unwrap(), authority.client(Some(&identity)));
@@ -46,4 +48,30 @@ fn protected_mode_refuses_a_tls_client_inside_tls_and_runs_nothing() {
     }
     assert!(client.join().unwrap().starts_with(b"-DENIED "));
     assert_eq!((store.summary(0).keys, server.clients.len()), (0, 0));
+}
+
+#[test]
+fn a_write_that_hangs_holds_back_its_own_reply_and_no_reader() {
+    let (disk, port, mut config) = (SimDisk::new(1, "/data"), Port::reserve(), Config::default());
+    (config.dir, config.port, config.save, config.appendonly) =
+        ("/data".into(), port.number(), Vec::new(), true);
+    config.bind.truncate(1);
+    let supervisor = Supervisor::attach(&config).unwrap();
+    let event_loop = EventLoop::new(config, disk.shared()).unwrap();
+    let running = thread::spawn(move || event_loop.run(supervisor).is_ok());
+    let [mut writer, mut reader] =
+        [(); 2].map(|()| Client::tcp(([127, 0, 0, 1], port.number()).into()).unwrap());
+    wait_until("the load to end", || !reader.run("DBSIZE").is_error());
+    for round in 1..=10 {
+        // Writes that come this often are made by the loop itself, unless it still rests from the last that hung.
+        (0..500).for_each(|_| writer.ok("SET often 1"));
+        disk.hold_writes(true);
+        writer.send(&["INCR", "round"]);
+        wait_until("the write to be seen", || reader.run("GET round") == Reply::bulk(round.to_string()));
+        assert_ne!(reader.info("aof_buffer_length"), "0");
+        disk.hold_writes(false);
+        assert_eq!(writer.read().int(), round);
+    }
+    writer.send(&["SHUTDOWN"]);
+    assert!(running.join().unwrap());
 }

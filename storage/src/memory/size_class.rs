@@ -60,7 +60,7 @@ impl SizeClass {
     #[inline]
     pub fn coarse(self) -> Self {
         let mut class = self;
-        while class.id % 4 != 0 && class.chunk_bytes < 1024 {
+        while !class.id.is_multiple_of(4) && class.chunk_bytes < 1024 {
             class = Self::holding(usize::from(class.chunk_bytes) + 1);
         }
         class
