@@ -11,8 +11,8 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 /// A call that hangs holds clients up for one to two of these.
-const LOOK_INTERVAL: Duration = Duration::from_millis(2);
-const IDLE_LOOKS: u32 = 4;
+const LOOK_INTERVAL: Duration = Duration::from_millis(4);
+const IDLE_LOOKS: u32 = 3;
 
 /// Calls that are further apart than this save less than watching them costs.
 const FREQUENT: Duration = Duration::from_millis(1);

@@ -2,21 +2,18 @@
 
 use std::ops::Range;
 
-use triomphe::{Arc, UniqueArc};
-
 use super::run::{Run, RunMut};
 use crate::memory::{
-    allocation_bytes, give_way, note_unshared, prefetch, prefetch_bytes, roomy_len, snug_len,
+    SharedBytes, allocation_bytes, give_way, note_unshared, prefetch, prefetch_bytes, roomy_len, snug_len,
 };
 
-const REFERENCE_COUNT_BYTES: usize = size_of::<usize>();
 const START_BITS: u32 = 13;
 const MAX_START: usize = (1 << START_BITS) - 1;
 
 #[derive(Clone, Default)]
 pub struct Page {
     /// With a little room to grow.
-    bytes: Option<Arc<[u8]>>,
+    bytes: Option<SharedBytes>,
     /// From the top: how many bytes are in use, where they start, and 16 bits for the number of elements. An edit
     /// moves the bytes on its shorter side, so that either end of a page is quick to change.
     sizes: u64,
@@ -68,7 +65,7 @@ impl Page {
 
     #[inline]
     pub fn memory_bytes(&self) -> usize {
-        self.bytes.as_ref().map_or(0, |bytes| allocation_bytes(bytes.len() + REFERENCE_COUNT_BYTES))
+        self.bytes.as_ref().map_or(0, |bytes| allocation_bytes(bytes.len() + SharedBytes::HEADER_BYTES))
     }
 
     #[inline(always)]
@@ -76,13 +73,22 @@ impl Page {
         self.bytes.as_ref().map_or(0, |bytes| bytes.len())
     }
 
-    /// Moves a page that has elements to an allocation of about this size, which must hold them.
+    /// Gives a page room for at least this many bytes, which must be no fewer than it uses.
+    #[inline]
     pub fn set_capacity(&mut self, capacity: usize) {
-        let mut bytes = zeroed(snug_len(capacity + REFERENCE_COUNT_BYTES));
-        bytes[..self.used_bytes()].copy_from_slice(self.used());
-        self.note_if_shared();
-        self.bytes = Some(bytes.shareable());
-        self.set_sizes(0, self.used_bytes(), self.len());
+        let capacity = snug_len(capacity + SharedBytes::HEADER_BYTES) - SharedBytes::HEADER_BYTES;
+        let (mut start, used_bytes) = (self.start(), self.used().len());
+        let Some(bytes) = self.bytes.as_mut().filter(|bytes| bytes.is_unique()) else {
+            self.note_if_shared();
+            self.bytes = Some(SharedBytes::starting_with(self.used(), capacity));
+            return self.set_sizes(0, used_bytes, self.len());
+        };
+        if start + used_bytes > capacity {
+            bytes.get_mut().expect("they are not shared").copy_within(start..start + used_bytes, 0);
+            start = 0;
+        }
+        bytes.resize(capacity);
+        self.set_sizes(start, used_bytes, self.len());
     }
 
     /// For a page whose bytes are about to be let go of.
@@ -107,16 +113,10 @@ impl Page {
     #[inline]
     pub fn prefetch_ends(&self) {
         let (used, reach) = (self.used(), self.used().len().min(256));
-        prefetch(self.bytes.as_ref().map_or(std::ptr::null(), Arc::heap_ptr));
+        prefetch(used.as_ptr().wrapping_sub(self.start() + SharedBytes::HEADER_BYTES));
         prefetch_bytes(&used[..reach]);
         prefetch_bytes(&used[used.len() - reach..]);
     }
-}
-
-/// Bytes that fill an allocation of `len`, together with their reference count.
-#[inline]
-fn zeroed(len: usize) -> UniqueArc<[u8]> {
-    std::iter::repeat_n(0, len - REFERENCE_COUNT_BYTES).collect()
 }
 
 impl RunMut for Page {
@@ -132,38 +132,38 @@ impl RunMut for Page {
             *self = Self::default();
             return;
         }
-        let (old_start, old_len) = (self.start(), self.used().len());
+        let old_len = self.used().len();
         let (new_len, is_near_head) = (old_len - removed.len() + len, removed.start < old_len - removed.end);
-        // Room is wanted on the side of this edit.
-        let fresh_start =
-            |capacity: usize| if is_near_head { (capacity - new_len).min(MAX_START) } else { 0 };
-        let suits = |bytes: &&mut [u8]| (old_len.min(bytes.len() * 5 / 8)..=bytes.len()).contains(&new_len);
-        let start;
-        if let Some(bytes) = self.bytes.as_mut().and_then(Arc::get_mut).filter(suits) {
-            let keeping_tail = (old_start + old_len).checked_sub(new_len).filter(|&start| start <= MAX_START);
-            let keeping_head = (old_start + new_len <= bytes.len()).then_some(old_start);
-            start = if is_near_head { keeping_tail } else { keeping_head }
-                .unwrap_or_else(|| fresh_start(bytes.len()));
-            let head = (old_start..old_start + removed.start, start);
-            let tail = (old_start + removed.end..old_start + old_len, start + removed.start + len);
-            for (from, to) in if start <= old_start { [head, tail] } else { [tail, head] } {
-                if from.start != to && !from.is_empty() {
-                    bytes.copy_within(from, to);
-                }
-            }
-            fill(&mut bytes[start + removed.start..][..len]);
-        } else {
-            self.note_if_shared();
-            // Many pages are written only once.
-            let fitted_len = if self.bytes.is_some() { roomy_len } else { snug_len };
-            let mut bytes = zeroed(fitted_len(new_len + REFERENCE_COUNT_BYTES));
-            start = fresh_start(bytes.len());
-            let (head, rest) = bytes[start..start + new_len].split_at_mut(removed.start);
-            head.copy_from_slice(&self.used()[..removed.start]);
-            rest[len..].copy_from_slice(&self.used()[removed.end..]);
-            fill(&mut rest[..len]);
-            self.bytes = Some(bytes.shareable());
+        if new_len > self.capacity() {
+            // A little room is of no use to long entries, and many pages are written only once.
+            let wants_room = self.bytes.is_some() && new_len - old_len < new_len / 32;
+            let roomy = || roomy_len(new_len + SharedBytes::HEADER_BYTES) - SharedBytes::HEADER_BYTES;
+            self.set_capacity(if wants_room { roomy() } else { new_len });
+        } else if self.bytes.as_ref().is_some_and(|bytes| !bytes.is_unique()) {
+            self.set_capacity(old_len.max(new_len));
         }
+        let old_start = self.start();
+        let bytes = self.bytes.as_mut().and_then(SharedBytes::get_mut).expect("the page has its own bytes");
+        let start = if is_near_head {
+            // If the tail must move after all, it leaves all the room for the next edit here.
+            let keeping_tail = (old_start + old_len).checked_sub(new_len).filter(|&start| start <= MAX_START);
+            keeping_tail.unwrap_or((bytes.len() - new_len).min(MAX_START))
+        } else if old_start + new_len <= bytes.len() {
+            old_start
+        } else {
+            0
+        };
+        let head = (old_start..old_start + removed.start, start);
+        let tail = (old_start + removed.end..old_start + old_len, start + removed.start + len);
+        for (from, to) in if start <= old_start { [head, tail] } else { [tail, head] } {
+            if from.start != to && !from.is_empty() {
+                bytes.copy_within(from, to);
+            }
+        }
+        fill(&mut bytes[start + removed.start..][..len]);
         self.set_sizes(start, new_len, count);
+        if new_len < old_len.min(self.capacity() * 5 / 8) {
+            self.set_capacity(new_len);
+        }
     }
 }

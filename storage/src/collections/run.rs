@@ -283,6 +283,14 @@ impl<'a> Run<'a> {
         self.split_at(range.start).1.split_at(range.len()).0
     }
 
+    /// As [`Self::slice`], for a caller that only takes elements off one end. The other end is not sought.
+    #[inline]
+    pub fn slice_to_read(self, range: Range<usize>, from_front: bool) -> Self {
+        let mut part = if from_front { self.split_at(range.start).1 } else { self.split_at(range.end).0 };
+        part.span.len = range.len();
+        part
+    }
+
     /// The elements before a span of this whole run, and those after it.
     pub fn around(self, span: Span) -> (Self, Self) {
         let mut after = self;

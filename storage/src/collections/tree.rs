@@ -483,7 +483,8 @@ impl<'a, S: Shape> Elements<'a, S> {
     #[inline]
     pub fn of_run(run: Run<'a>, ranks: Range<usize>, direction: Direction) -> Self {
         Self {
-            run: run.slice(ranks.start * S::ARITY..ranks.end * S::ARITY),
+            run: run
+                .slice_to_read(ranks.start * S::ARITY..ranks.end * S::ARITY, direction == Direction::Forward),
             tree: None,
             unread: 0..0,
             direction,
@@ -506,7 +507,8 @@ impl<'a, S: Shape> Elements<'a, S> {
         let is_forward = self.direction == Direction::Forward;
         let (leaf, first) = tree.leaf_at(if is_forward { self.unread.start } else { self.unread.end - 1 });
         let taken = self.unread.start.max(first)..self.unread.end.min(first + leaf.len() / S::ARITY);
-        self.run = leaf.slice((taken.start - first) * S::ARITY..(taken.end - first) * S::ARITY);
+        self.run =
+            leaf.slice_to_read((taken.start - first) * S::ARITY..(taken.end - first) * S::ARITY, is_forward);
         self.unread = if is_forward { taken.end..self.unread.end } else { self.unread.start..taken.start };
         Some(())
     }

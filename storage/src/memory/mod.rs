@@ -8,6 +8,8 @@ mod reclaimer;
 #[allow(unsafe_code)]
 mod region;
 mod region_vec;
+#[allow(unsafe_code)]
+mod shared_bytes;
 mod size_class;
 mod slab;
 
@@ -20,6 +22,7 @@ pub(crate) use fit::{allocation_bytes, roomy_len, snug_len};
 pub use reclaimer::Reclaimer;
 pub(crate) use region::{poison, prefetch, prefetch_all, prefetch_bytes, unpoison};
 pub(crate) use region_vec::RegionVec;
+pub(crate) use shared_bytes::SharedBytes;
 pub(crate) use size_class::{MAX_CHUNK_BYTES, snug_chunk_bytes};
 pub use slab::ClassSummary;
 pub(crate) use slab::{Chunk, Handle, Slab};

@@ -126,8 +126,7 @@ impl ScoreIndex {
         let (start, mut may_lose_anchor) = (ranks.start, ranks.len() > PURGED_AT_ONCE);
         if ranks.len() <= PURGED_AT_ONCE {
             for member in Elements::of_tree(&self.tree, ranks.clone(), Direction::Forward).step_by(2) {
-                may_lose_anchor |= self.names.labels_depend_on(member);
-                self.names.remove(member);
+                may_lose_anchor |= self.names.remove(member);
             }
             if ranks.len() == 1 {
                 self.tree.edit(&mut AtRank { rank: start, len: 1 }, &[]);

@@ -193,13 +193,14 @@ impl Names {
         }
     }
 
-    /// Forgets a member that is in the set.
+    /// Forgets a member that was in the set. Says whether [`Self::relabel`] must follow.
     #[inline]
-    pub fn remove(&mut self, member: Element<'_>) {
-        match self.alias(member) {
-            Some(fingerprint) => self.remove_fingerprint(fingerprint),
-            None => _ = self.whole.remove(member),
-        }
+    pub fn remove(&mut self, member: Element<'_>) -> bool {
+        let Some(fingerprint) = self.alias(member) else {
+            return self.whole.remove(member) && self.fingerprints.is_some() && may_be_anchor(member.hash());
+        };
+        self.remove_fingerprint(fingerprint);
+        false
     }
 
     /// Forgets a member that the tree has lost, unless it has been added again since.

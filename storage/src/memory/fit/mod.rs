@@ -82,6 +82,7 @@ impl<A> FitAllocator<A> {
 
     /// Returns all free pages to the system.
     pub fn purge(&self) {
+        self.lock().clear_shelves_to(0);
         while self.purge_step() {}
     }
 

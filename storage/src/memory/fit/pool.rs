@@ -8,9 +8,12 @@
 //! Free blocks wait in bins, 32 to each doubling of size, and a request takes from the lowest bin that can serve
 //! it, in constant time. A *dirty* page is a whole page inside a free block that may still be resident.
 //!
+//! Cutting blocks up leaves slivers that no request fits. So short blocks that are freed are first *shelved* as they
+//! are, for a request of about their size. Where sizes keep recurring, as in a growing table, few are ever cut.
+//!
 //! Invariants, which hold whenever no method is running:
 //! - Blocks tile each arena. Its first has a `previous_len` of zero, and its last is an empty one in use.
-//! - No two free blocks are neighbours.
+//! - No two free blocks are neighbours. A shelved block counts as in use.
 //! - A free block is in its bin's list, and in the dirty list exactly if it has dirty pages.
 
 use std::ops::Range;
@@ -27,8 +30,15 @@ const BIN_COUNT: usize = bin_of(ARENA_BYTES);
 /// The bin of a request's own size may hold only smaller blocks, so few of them are tried.
 const TRIES_IN_OWN_BIN: usize = 4;
 
-/// No request would fit a shorter block, so a request avoids leaving one behind.
-const USEFUL_BYTES: usize = super::MAX_CLASS_BYTES + 2 * ALIGN;
+const MAX_SHELVED_LEN: usize = 16 << 10;
+const SHELF_COUNT: usize = bin_of(MAX_SHELVED_LEN) + 2;
+
+/// The shelves hold this many bytes, and one part in so many of those in use.
+const MIN_SHELVED_BYTES: usize = 64 << 10;
+const SHELVED_PARTS: usize = 128;
+
+/// No request fits a shorter block.
+const USEFUL_BYTES: usize = super::MAX_CLASS_BYTES + ALIGN;
 
 const IS_FREE: u32 = 1;
 
@@ -153,6 +163,11 @@ pub struct Pool {
     bins: [Option<Block>; BIN_COUNT],
     /// A bit for each bin that has a block.
     filled: [u64; BIN_COUNT / 64 + 1],
+    /// Stacks, by the same sizes as the bins.
+    shelves: [Option<Block>; SHELF_COUNT],
+    /// The shelf that was last made to give up a block.
+    hand: usize,
+    shelved_bytes: usize,
     newest_dirty: Option<Block>,
     oldest_dirty: Option<Block>,
     /// Zero until the first arena is mapped.
@@ -171,6 +186,9 @@ impl Pool {
         Self {
             bins: [None; BIN_COUNT],
             filled: [0; BIN_COUNT / 64 + 1],
+            shelves: [None; SHELF_COUNT],
+            hand: 0,
+            shelved_bytes: 0,
             newest_dirty: None,
             oldest_dirty: None,
             page_bytes: 0,
@@ -193,9 +211,15 @@ impl Pool {
     /// `None` if the system has no more memory, or `len` is more than half an arena.
     pub fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
         let len = block_bytes((len <= ARENA_BYTES / 2).then_some(len)?);
-        let block = self.find(len).or_else(|| self.add_arena())?;
-        let dirty = self.unlist(block);
-        self.cut(block, len, dirty);
+        let block = [0, 1]
+            .into_iter()
+            .find_map(|up| self.take_shelved(bin_of(len) + up, len..len + len / 40))
+            .or_else(|| {
+                let block = self.find(len).or_else(|| self.add_arena())?;
+                let dirty = self.unlist(block);
+                self.cut(block, len, dirty);
+                Some(block)
+            })?;
         self.used_bytes += block.len();
         // SAFETY: the owner's bytes follow the header, inside the block.
         Some(unsafe { block.0.byte_add(HEADER_BYTES).cast() })
@@ -207,10 +231,35 @@ impl Pool {
         // SAFETY: the header stands before the bytes.
         let block = Block(unsafe { bytes.byte_sub(HEADER_BYTES).cast() });
         self.used_bytes -= block.len();
-        self.join(block, block.address()..block.next().address());
+        if block.len() > MAX_SHELVED_LEN {
+            return self.join(block, block.address()..block.next().address());
+        }
+        block.free_header().links[IN_BIN].after = self.shelves[bin_of(block.len())].replace(block);
+        self.shelved_bytes += block.len();
+        self.clear_shelves_to(MIN_SHELVED_BYTES + self.used_bytes / SHELVED_PARTS);
     }
 
-    /// Makes a block hold `len` bytes where it stands. False if it cannot.
+    /// Frees shelved blocks, one of each size in turn, until at most so many bytes are left.
+    #[inline]
+    pub fn clear_shelves_to(&mut self, bytes: usize) {
+        while self.shelved_bytes > bytes {
+            self.hand = if self.hand + 1 < SHELF_COUNT { self.hand + 1 } else { 0 };
+            if let Some(block) = self.take_shelved(self.hand, 0..usize::MAX) {
+                self.join(block, block.address()..block.next().address());
+            }
+        }
+    }
+
+    /// The top block of a shelf, if it has one of these lengths.
+    #[inline]
+    fn take_shelved(&mut self, shelf: usize, lens: Range<usize>) -> Option<Block> {
+        let block = (*self.shelves.get(shelf)?).filter(|block| lens.contains(&block.len()))?;
+        self.shelves[shelf] = block.free_header().links[IN_BIN].after;
+        self.shelved_bytes -= block.len();
+        Some(block)
+    }
+
+    /// Makes a block hold `len` bytes where it stands. False if it cannot, or if that would leave a new sliver.
     ///
     /// # Safety
     /// The bytes must have come from this pool, and be in use.
@@ -219,7 +268,9 @@ impl Pool {
         let block = Block(unsafe { bytes.byte_sub(HEADER_BYTES).cast() });
         let (old_len, next) = (block.len(), block.next());
         let (len, spare_len) = (block_bytes(len), if next.is_free() { next.len() } else { 0 });
-        if len > old_len + spare_len {
+        let is_sliver = |len| (MIN_BLOCK_BYTES..USEFUL_BYTES).contains(&len);
+        if (old_len + spare_len).checked_sub(len).is_none_or(|rest| is_sliver(rest) && !is_sliver(spare_len))
+        {
             return false;
         }
         let mut dirty = block.address()..next.address() + MIN_BLOCK_BYTES;
@@ -246,11 +297,8 @@ impl Pool {
     fn find(&self, len: usize) -> Option<Block> {
         let in_own_bin =
             std::iter::successors(self.bins[bin_of(len)], |block| block.free_header().links[IN_BIN].after);
-        let leaves_no_sliver = |block: &Block| !(len / 32..USEFUL_BYTES).contains(&(block.len() - len));
         let in_own_bin = in_own_bin.take(TRIES_IN_OWN_BIN).find(|block| block.len() >= len);
-        in_own_bin
-            .or_else(|| self.above(len).filter(leaves_no_sliver))
-            .or_else(|| self.above(len + USEFUL_BYTES))
+        in_own_bin.or_else(|| self.above(len))
     }
 
     /// A block of the lowest bin whose blocks are all longer than this.
