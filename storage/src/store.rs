@@ -129,6 +129,10 @@ impl Store {
     #[inline]
     pub fn select(&mut self, db: usize) {
         if db != self.common.selected {
+            // Or else each of many databases would keep its own.
+            if self.keyspace().contents.slab.has_idle_pages() {
+                self.parts().0.contents.slab.remove_idle_pages();
+            }
             let (memory_bytes, slack_bytes) = (self.memory_bytes(), self.slack_bytes());
             self.common.selected = db;
             self.other_memory_bytes = memory_bytes - self.keyspace().memory_bytes();

@@ -15,6 +15,7 @@ use smallvec::SmallVec;
 use crate::key::KeyHash;
 
 const TICK_MS: i64 = 64;
+const TINY_LEN: usize = 256;
 const BLOCK_LEN: usize = 1024;
 
 /// A slot's node in the map and the spare room of its last block, on average.
@@ -76,6 +77,12 @@ impl Wheel {
         let spacing_ms = 1 << ((deadline_ms - now_ms) >> fineness).max(TICK_MS).ilog2();
         let rounded_ms = deadline_ms & !(spacing_ms - 1);
         let fire_ms = if spacing_ms == TICK_MS { rounded_ms + TICK_MS } else { rounded_ms - spacing_ms };
+        // In a tiny wheel, any slot will do that does not fire far too early.
+        let earliest_ms = now_ms + (deadline_ms - now_ms) / 16;
+        let shared = (self.len < TINY_LEN && spacing_ms > TICK_MS && earliest_ms < fire_ms)
+            .then(|| self.slots.range((earliest_ms, false)..=(fire_ms, true)).next_back())
+            .flatten();
+        let fire_ms = shared.map_or(fire_ms, |(&(shared_ms, _), _)| shared_ms);
         self.slots.entry((fire_ms, self.generation)).or_default().push(hash);
         self.len += 1;
     }

@@ -45,6 +45,9 @@ const GROUP_INPUT_BYTES: usize = 2048;
 /// What TLS handshakes may take of a turn, once the first has had its step.
 const HANDSHAKES_US: u64 = 250;
 
+/// A turn of the loop that is longer than this has had more in it than the primary's own share.
+const SLOW_TURN_US: u64 = 2000;
+
 pub struct EventLoop {
     store: Store,
     server: Server,
@@ -161,6 +164,9 @@ impl EventLoop {
         let turn_start = network.poll(*timeout, store, server)?;
         network.serve_ready(store, server);
         network.serve_handshakes(store, server);
+        if !network.ready.is_empty() {
+            network.catch_up_with_primary(turn_start, store, server);
+        }
         Ok(turn_start)
     }
 
@@ -321,6 +327,24 @@ impl Network {
         let woken = self.ready.len() - again;
         self.ready.rotate_left(again);
         self.serve_first(woken, store, server);
+    }
+
+    /// A replica that is behind gives its primary as much time as this turn has taken, so that readers with slow
+    /// commands cannot stop replication.
+    fn catch_up_with_primary(&mut self, turn_start: u64, store: &mut Store, server: &mut Server) {
+        let now = server.stopwatch.now();
+        let taken = now.saturating_sub(turn_start);
+        while taken > server.stopwatch.ticks_in(SLOW_TURN_US) && server.stopwatch.now() < now + taken {
+            let mut is_primary = |&key: &ClientKey| {
+                server.clients.get_mut(key).is_some_and(|it| it.session.mode.contains(Mode::PRIMARY))
+            };
+            let Some(key) = self.ready.iter().rposition(&mut is_primary).and_then(|at| self.ready.remove(at))
+            else {
+                return;
+            };
+            self.ready.push_front(key);
+            self.serve_first(1, store, server);
+        }
     }
 
     #[inline]

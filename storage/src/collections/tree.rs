@@ -336,7 +336,7 @@ impl<S: Shape> Tree<S> {
         let old = std::mem::take(self);
         let run = old.only_leaf().expect("only leaves hold entries");
         let full_bytes = run.byte_len().max(S::PAGE_BYTES);
-        let is_snug = old.memory_bytes <= allocation_bytes(run.byte_len() + run.byte_len() / 48 + 32);
+        let is_snug = old.memory_bytes <= allocation_bytes(run.byte_len() + run.byte_len() / 128 + 32);
         let (before, after) = run.around(span);
         let is_edge = before.len() == 0 || after.len() == 0;
         let mut pieces = if is_edge || encoded_len(entry) > full_bytes / 8 {
@@ -379,7 +379,7 @@ impl<S: Shape> Tree<S> {
         let added = Self::leaf(&elements);
         self.edit_below(&mut AtRank { rank, len: 1 }, &[], 0);
         if let Body::Leaf(page) = &mut self.body
-            && page.capacity() > snug_len(page.used_bytes() + page.used_bytes() / 48 + 32)
+            && page.capacity() > snug_len(page.used_bytes() + page.used_bytes() / 128 + 32)
         {
             page.set_capacity(page.used_bytes());
             self.recount();

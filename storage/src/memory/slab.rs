@@ -18,6 +18,8 @@
 //!
 //! Under AddressSanitizer the rest of a free chunk is poisoned, until its page next moves.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -33,6 +35,12 @@ const NO_FRAME: u32 = u32::MAX;
 
 /// The position of a page that is being emptied.
 const CLOSED: u32 = u32::MAX;
+
+/// So many empty pages are kept, for items that come and go in turn.
+const MAX_IDLE_PAGES: usize = 32;
+
+/// What the page table has for each page, in use or not.
+const TABLE_ENTRY_BYTES: usize = size_of::<(PagePlace, PageUse, Box<[u8]>)>();
 
 /// With more classes than this in use, a new item goes to a coarse class until that has so many bytes.
 const FEW_CLASSES: usize = 16;
@@ -95,6 +103,7 @@ struct PagePlace {
 
 #[derive(Clone, Copy, Default)]
 struct PageUse {
+    is_listed_as_idle: bool,
     capacity: u16,
     live: u16,
     first_free: u16,
@@ -125,7 +134,8 @@ impl ClassUse {
 
     /// The page being filled is taken to be half empty, so that freeing an item always lowers the total.
     fn overhead_bytes(&self, size: SizeClass) -> usize {
-        (self.pages as usize + usize::from(self.pages > 0)) * PAGE_OVERHEAD_BYTES
+        self.pages as usize * (PAGE_OVERHEAD_BYTES - TABLE_ENTRY_BYTES)
+            + usize::from(self.pages > 0) * size_of::<Self>()
             + usize::from(self.tolerated_chunks) * usize::from(size.chunk_bytes) / 2
     }
 }
@@ -140,7 +150,10 @@ pub struct Slab {
     uses: Vec<PageUse>,
     /// The bytes of each page that has no frame.
     loose: Vec<Box<[u8]>>,
-    free_pages: Vec<u32>,
+    /// The lowest is used first, so that the table can shrink. May name pages past its end.
+    free_pages: BinaryHeap<Reverse<u32>>,
+    /// Pages that were kept when they became empty. They may have been filled, or removed, since.
+    idle_pages: Vec<u32>,
     /// `None` for a class without pages.
     classes: Vec<Option<Box<ClassUse>>>,
     classes_in_use: usize,
@@ -205,7 +218,8 @@ impl Slab {
     /// What the slab needs beside its chunks, and compaction cannot return.
     #[inline]
     pub fn overhead_bytes(&self) -> usize {
-        if self.live_bytes == 0 { 0 } else { self.overhead_bytes + size_of_val(self.classes.as_slice()) }
+        let tables = self.places.capacity() * TABLE_ENTRY_BYTES + size_of_val(self.classes.as_slice());
+        if self.live_bytes == 0 { 0 } else { self.overhead_bytes + tables }
     }
 
     /// The bytes of all allocated chunks.
@@ -336,10 +350,32 @@ impl Slab {
         usage.live -= 1;
         class.spare_chunks += 1;
         self.spare_bytes += if class.spare_chunks > 0 { chunk.len() } else { 0 };
-        // A class's only room is kept, for items that come and go in turn. Compaction returns it if need be.
-        let is_kept = chunk.frame == NO_FRAME && class.open_pages.len() == 1 && usage.open_position != CLOSED;
-        if usage.live == 0 && !is_kept {
+        if usage.live > 0 {
+            return;
+        }
+        // It is kept if it is small, and its class has no other room.
+        if chunk.frame != NO_FRAME || class.open_pages.len() > 1 || usage.open_position == CLOSED {
             self.remove_page(page);
+        } else if !std::mem::replace(&mut usage.is_listed_as_idle, true) {
+            self.idle_pages.push(page as u32);
+            if self.idle_pages.len() > MAX_IDLE_PAGES {
+                self.remove_idle_pages();
+            }
+        }
+    }
+
+    #[inline]
+    pub fn has_idle_pages(&self) -> bool {
+        !self.idle_pages.is_empty()
+    }
+
+    /// Frees the empty pages that were kept for reuse.
+    pub fn remove_idle_pages(&mut self) {
+        for page in std::mem::take(&mut self.idle_pages) {
+            let Some(usage) = self.uses.get_mut(page as usize) else { continue };
+            if std::mem::take(&mut usage.is_listed_as_idle) && usage.live == 0 {
+                self.remove_page(page as usize);
+            }
         }
     }
 
@@ -364,9 +400,17 @@ impl Slab {
         self.classes_in_use += usize::from(self.classes[id].is_none());
         let class = self.classes[id].get_or_insert_default();
         let capacity = size.next_page_chunks(class.chunks - class.free_chunks());
-        let page = self.free_pages.pop().map_or(self.places.len(), |page| page as usize);
+        let page =
+            self.free_pages.pop().map_or(usize::MAX, |Reverse(page)| page as usize).min(self.places.len());
         if page == self.places.len() {
+            self.free_pages.clear();
             assert!(page < 1 << (Handle::BITS - SLOT_BITS), "a database's slab is limited to 256 GB");
+            if page == self.places.capacity() {
+                let more = page / 4 + 4;
+                self.places.reserve_exact(more);
+                self.uses.reserve_exact(more);
+                self.loose.reserve_exact(more);
+            }
             self.places.push(PagePlace { frame: NO_FRAME, class: size });
             self.uses.push(PageUse::default());
             self.loose.push(Box::default());
@@ -441,7 +485,23 @@ impl Slab {
             self.free_frames.push(frame);
             self.framed_pages -= 1;
         }
-        self.free_pages.push(page as u32);
+        self.free_pages.push(Reverse(page as u32));
+        self.shorten_table();
+    }
+
+    /// Drops unused pages from the end of the table. One is left, to show that the slab has been used.
+    fn shorten_table(&mut self) {
+        let len = self.uses.iter().rposition(|usage| usage.capacity > 0).unwrap_or(0) + 1;
+        self.places.truncate(len);
+        self.uses.truncate(len);
+        self.loose.truncate(len);
+        if len + 4 < self.places.capacity() / 2 {
+            self.places.shrink_to_fit();
+            self.uses.shrink_to_fit();
+            self.loose.shrink_to_fit();
+            self.free_pages.retain(|&Reverse(page)| (page as usize) < len);
+            self.free_pages.shrink_to_fit();
+        }
     }
 
     /// Pages are numbered from zero up to this.
@@ -460,9 +520,10 @@ impl Slab {
 
     /// Every chunk that a page has handed out, freed ones too.
     pub fn chunks_of(&self, page: usize) -> impl Iterator<Item = Chunk> + use<> {
-        let PagePlace { frame, class: SizeClass { chunk_bytes: len, .. } } = self.places[page];
+        let (frame, len) =
+            self.places.get(page).map_or((NO_FRAME, 0), |place| (place.frame, place.class.chunk_bytes));
         let chunk = move |slot| Chunk { handle: Handle::new(page, slot), frame, offset: slot * len, len };
-        (0..self.uses[page].first_fresh).map(chunk)
+        (0..self.uses.get(page).map_or(0, |usage| usage.first_fresh)).map(chunk)
     }
 
     #[inline]
@@ -517,77 +578,4 @@ impl Slab {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn compact(slab: &mut Slab, model: &mut [(Handle, Vec<u8>)], rng: &mut fastrand::Rng) {
-        while let Some(page) = slab.page_to_empty(rng) {
-            for (handle, _) in model.iter_mut().filter(|(handle, _)| handle.page() == page) {
-                let from = slab.locate(*handle);
-                let to = slab.allocate_like(from);
-                slab.copy(from, 0..from.len(), to, 0);
-                slab.free(from);
-                *handle = to.handle;
-            }
-            assert_eq!(slab.chunks_of(page).count(), 0, "the page was freed");
-        }
-        while slab.pack_frames() {}
-    }
-
-    /// The sanitizer ends the process, so each misuse runs in a copy of this test.
-    #[cfg(address_sanitizer)]
-    #[test]
-    fn the_sanitizer_catches_a_read_of_a_free_chunk_or_of_padding() {
-        if let Ok(misuse) = std::env::var("SLAB_MISUSE") {
-            let mut slab = Slab::default();
-            let chunk = slab.allocate(2000);
-            match &*misuse {
-                "free" => slab.free(chunk),
-                _ => crate::layout::set_used_len(slab.bytes_mut(chunk), 1000),
-            }
-            std::hint::black_box(slab.bytes(chunk)[1500]);
-            return;
-        }
-        for misuse in ["free", "padding"] {
-            let mut copy = std::process::Command::new(std::env::current_exe().unwrap());
-            let output = copy.arg("the_sanitizer_catches").env("SLAB_MISUSE", misuse).output().unwrap();
-            assert!(String::from_utf8_lossy(&output.stderr).contains("use-after-poison"), "{misuse}");
-        }
-    }
-
-    #[test]
-    fn chunks_keep_their_bytes_through_churn_and_compaction() {
-        for seed in 0..8 {
-            let mut rng = fastrand::Rng::with_seed(seed);
-            let (mut slab, mut model) = (Slab::default(), Vec::new());
-            for round in 0..8 {
-                let sizes = [rng.usize(1..100), rng.usize(100..2000), rng.usize(2000..=16384)];
-                for _ in 0..3000 {
-                    if !model.is_empty() && rng.u8(..10) < [2, 8][round % 2] {
-                        let (handle, _) = model.swap_remove(rng.usize(..model.len()));
-                        slab.free(slab.locate(handle));
-                    } else {
-                        let bytes = vec![rng.u8(1..); sizes[rng.usize(..3)]];
-                        let chunk = slab.allocate(bytes.len());
-                        slab.bytes_mut(chunk)[..bytes.len()].copy_from_slice(&bytes);
-                        model.push((chunk.handle, bytes));
-                    }
-                }
-                if rng.bool() {
-                    compact(&mut slab, &mut model, &mut rng);
-                    assert_eq!(slab.slack_bytes(), 0);
-                }
-                let chunks = (0..slab.page_count()).flat_map(|page| slab.chunks_of(page));
-                let live: Vec<_> = chunks.filter(|&chunk| slab.is_live(chunk)).collect();
-                assert_eq!(live.len(), model.len(), "seed {seed}");
-                assert_eq!(live.iter().map(|chunk| chunk.len()).sum::<usize>(), slab.live_bytes());
-                assert!(
-                    model.iter().all(|(handle, bytes)| slab.bytes(slab.locate(*handle)).starts_with(bytes))
-                );
-            }
-            model.drain(..).for_each(|(handle, _)| slab.free(slab.locate(handle)));
-            compact(&mut slab, &mut model, &mut rng);
-            assert_eq!((slab.frames.len(), slab.live_bytes()), (0, 0));
-        }
-    }
-}
+mod tests;

@@ -2,7 +2,7 @@
 //!
 //! An allocator with size classes wastes up to a fifth of each block, which for values of a few kilobytes is
 //! most of what a server needs beside its data. So these sizes come from a [`Pool`], and the rest from the
-//! allocator that is wrapped. That includes powers of two, which fit a class and are mostly short-lived buffers.
+//! allocator that is wrapped. That includes large powers of two, which fit a class and are mostly short-lived buffers.
 
 mod pool;
 
@@ -13,8 +13,9 @@ use std::time::Duration;
 
 use pool::Pool;
 
-const MAX_CLASS_BYTES: usize = 768;
+const MAX_CLASS_BYTES: usize = 256;
 const MAX_FITTED_BYTES: usize = 1 << 20;
+const MIN_BUFFER_BYTES: usize = 16 << 10;
 
 /// Free pages that are kept for reuse: this many bytes, or one part in so many of those in use.
 const MIN_SPARE_BYTES: usize = 256 << 10;
@@ -25,7 +26,8 @@ const PURGE_DELAY: Duration = Duration::from_millis(100);
 
 #[inline(always)]
 fn is_fitted(len: usize) -> bool {
-    (MAX_CLASS_BYTES + 1..MAX_FITTED_BYTES).contains(&len) && !len.is_power_of_two()
+    (MAX_CLASS_BYTES + 1..MAX_FITTED_BYTES).contains(&len)
+        && !(len >= MIN_BUFFER_BYTES && len.is_power_of_two())
 }
 
 #[inline(always)]
@@ -49,10 +51,14 @@ pub(crate) fn snug_len(len: usize) -> usize {
     if is_fitted(len) { pool::block_bytes(len) - pool::ALIGN / 2 } else { allocation_bytes(len) }
 }
 
-/// How much to allocate for `len` bytes that may grow: all that a class has, or else up to 3% more.
+/// How much to allocate for `len` bytes that may grow: all that a class has, or else up to 3% or 64 bytes more.
 #[inline]
 pub(crate) fn roomy_len(len: usize) -> usize {
-    if is_fitted(len) { len.next_multiple_of(len.next_power_of_two() / 64) } else { allocation_bytes(len) }
+    if is_fitted(len) {
+        len.next_multiple_of((len.next_power_of_two() / 64).max(64))
+    } else {
+        allocation_bytes(len)
+    }
 }
 
 pub struct FitAllocator<A> {
