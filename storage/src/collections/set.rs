@@ -143,6 +143,7 @@ impl<H: Holder> SetMut<H> {
         let limits = self.0.limits();
         let limit = match (self.view().0, first) {
             (SetForm::Large(_), _) => return,
+            (SetForm::Packed(run), _) if run.is_outgrown() => return,
             (SetForm::Ints(_), _) => limits.set_ints,
             (SetForm::Packed(run), Element::Int(_)) if run.len() == 0 && count <= limits.set_ints => return,
             (SetForm::Packed(run), Element::Int(_)) if run.len() == 0 && count <= limits.set_entries => {

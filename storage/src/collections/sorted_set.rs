@@ -170,7 +170,8 @@ impl<H: Holder> SortedSetMut<H> {
     /// If the key is missing, an insertion must follow.
     #[inline]
     pub fn expect(&mut self, count: usize) {
-        if count > self.0.limits().sorted_set_entries {
+        let is_outgrown = || matches!(self.view().0, SortedSetForm::Packed(run) if run.is_outgrown());
+        if count > self.0.limits().sorted_set_entries && !is_outgrown() {
             self.make_large();
         }
     }
